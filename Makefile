@@ -1,0 +1,82 @@
+# Downloads and compiled dependencies live in one cache, outside the checkout.
+VBSWEEP_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vbsweep
+PYTHON ?= python3
+
+TORCH_VERSION := 2.11.0
+WHEEL := $(VBSWEEP_CACHE)/torch-$(TORCH_VERSION)
+VENV := $(VBSWEEP_CACHE)/python
+
+# Set LIBTORCH to use your own libtorch 2.11; otherwise PyPI's torch wheel is fetched.
+ifndef LIBTORCH
+export LIBTORCH := $(WHEEL)/torch
+FETCH_LIBTORCH := $(WHEEL)
+endif
+export CARGO_BUILD_BUILD_DIR ?= $(VBSWEEP_CACHE)/build
+
+# One profile for building, linting and testing, so that libtorch's bindings compile once.
+CARGO_FLAGS := --release --locked --features train
+# The folder with data/ag_news, for the checks on real data.
+SHARED ?= ../shared
+export VBSWEEP_SHARED := $(abspath $(SHARED))
+
+.PHONY: build demo test lint test-shared test-parity test-long bench scripts prepare python
+.NOTPARALLEL:
+
+build: prepare
+	cargo build $(CARGO_FLAGS)
+
+demo: build
+	target/release/vbsweep run configs/demo.yaml
+
+test: prepare
+	cargo test $(CARGO_FLAGS)
+
+lint: prepare python
+	cargo fmt --check
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	$(VENV)/bin/ruff format --no-cache --check .
+	$(VENV)/bin/ruff check --no-cache .
+	$(VENV)/bin/mypy --cache-dir $(VBSWEEP_CACHE)/mypy benches scripts
+
+# Needs $(SHARED) and shellcheck.
+test-shared: prepare
+	cargo test $(CARGO_FLAGS) --test integration -- --ignored shared:: shellcheck
+
+# Runs transformers afresh, on the tiny model and on the real DistilBERT, and compares.
+test-parity: prepare python
+	$(VENV)/bin/python scripts/reference.py tiny $(VBSWEEP_CACHE)/reference/tiny
+	$(VENV)/bin/python scripts/reference.py distilbert $(VBSWEEP_CACHE)/reference/distilbert
+	VBSWEEP_REFERENCE=$(VBSWEEP_CACHE)/reference \
+		cargo test $(CARGO_FLAGS) --bin vbsweep-train -- --ignored --nocapture --test-threads 1
+
+test-long: test-parity
+	cargo test $(CARGO_FLAGS) --test integration -- --ignored --nocapture long::
+
+bench: build python
+	$(VENV)/bin/python benches/throughput.py --data $(VBSWEEP_SHARED)/data/ag_news
+
+# Writes submission_scripts/ again, after a change to a template, a profile or a study's grid.
+scripts: prepare
+	VBSWEEP_UPDATE=1 cargo test $(CARGO_FLAGS) --test integration published
+
+# Cargo tells changed sources by their times alone, so it must not trust what another checkout built.
+prepare: $(FETCH_LIBTORCH)
+	@mkdir -p "$(CARGO_BUILD_BUILD_DIR)"
+	@if [ "$$(cat "$(CARGO_BUILD_BUILD_DIR)/checkout" 2>/dev/null)" != "$(CURDIR)" ]; then \
+		cargo clean --quiet --release --package vbsweep && echo "$(CURDIR)" >"$(CARGO_BUILD_BUILD_DIR)/checkout"; \
+	fi
+
+$(WHEEL):
+	rm -rf $@.partial
+	$(PYTHON) -m pip install --quiet --no-compile --no-cache-dir --target $@.partial torch==$(TORCH_VERSION)
+	mv $@.partial $@
+
+# The peer and the linters. It borrows the wheel above, in place of a second 4 GB copy.
+python: $(WHEEL)
+	@if ! cat benches/requirements.txt scripts/requirements.txt | cmp -s - $(VENV)/installed; then \
+		set -e; $(PYTHON) -m venv $(VENV); \
+		echo $(WHEEL) >"$$($(VENV)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/torch.pth"; \
+		$(VENV)/bin/python -m pip install --quiet -r benches/requirements.txt -r scripts/requirements.txt; \
+		$(VENV)/bin/python -m compileall -qq -j 0 $(WHEEL) || true; \
+		cat benches/requirements.txt scripts/requirements.txt >$(VENV)/installed; \
+	fi

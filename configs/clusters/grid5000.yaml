@@ -1,0 +1,11 @@
+# Grid'5000's cluster `chuc` at Lille (France): 4 A100 SXM of 40 GB.
+extends: oar
+resources:
+  properties: cluster='chuc'
+  exclusive: true
+hardware:
+  gpus_per_node: 4
+energy:
+  pue: 1.3
+  carbon_intensity: 56.04      # g/kWh in 2023 (Our World in Data, CC BY 4.0)
+unconfirmed: [resources.properties, energy.pue]

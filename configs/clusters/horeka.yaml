@@ -1,0 +1,11 @@
+# HoreKa's accelerated nodes (Germany): 4 A100.
+extends: slurm
+resources:
+  partition: accelerated
+  exclusive: true
+hardware:
+  gpus_per_node: 4
+energy:
+  pue: 1.3
+  carbon_intensity: 380.95     # g/kWh in 2023 (Our World in Data, CC BY 4.0)
+unconfirmed: [resources.partition, energy.pue]

@@ -1,0 +1,55 @@
+//! Turns texts into the model's tokens, once, before the first epoch.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use tokenizers::{Tokenizer, TruncationParams};
+use vbsweep::internal::{Example, ModelConfig, TOKENIZER_FILE};
+
+/// The tokenizer's output is some 30 times larger than the ids that are kept of it.
+const TEXTS_AT_A_TIME: usize = 4096;
+
+pub struct Sample {
+    /// Never empty.
+    pub tokens: Box<[u32]>,
+    pub class: usize,
+}
+
+pub fn tokenize<const N: usize>(
+    model_folder: &Path,
+    config: &ModelConfig,
+    max_length: usize,
+    splits: [Vec<Example>; N],
+) -> Result<[Vec<Sample>; N]> {
+    let path = model_folder.join(TOKENIZER_FILE);
+    let failed = |error: tokenizers::Error| anyhow!("{}: {error}", path.display());
+    let mut tokenizer = Tokenizer::from_file(&path).map_err(failed)?;
+    tokenizer
+        .with_padding(None)
+        .with_truncation(Some(TruncationParams { max_length, ..TruncationParams::default() }))
+        .map_err(failed)?;
+    let mut tokenized = [const { Vec::new() }; N];
+    for (examples, samples) in splits.into_iter().zip(&mut tokenized) {
+        for chunk in examples.chunks(TEXTS_AT_A_TIME) {
+            let encodings = tokenizer
+                .encode_batch_fast(
+                    chunk.iter().map(|example| example.text.as_str()).collect(),
+                    true,
+                )
+                .map_err(failed)?;
+            for (encoding, example) in encodings.iter().zip(chunk) {
+                let ids = encoding.get_ids();
+                let fits = (1..=max_length).contains(&ids.len())
+                    && ids.iter().all(|&id| i64::from(id) < config.vocab_size);
+                ensure!(
+                    fits,
+                    "{} does not fit the model: it turns {:.60?} into tokens that the model lacks",
+                    path.display(),
+                    example.text
+                );
+                samples.push(Sample { tokens: ids.into(), class: example.class });
+            }
+        }
+    }
+    Ok(tokenized)
+}

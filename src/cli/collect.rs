@@ -1,0 +1,167 @@
+//! `vbsweep collect`
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::output;
+use crate::diagnostic::{Diagnostic, counted};
+use crate::results::collect::{Options, collect};
+use crate::results::export::{self, FileFormat};
+use crate::results::select::Selection;
+use crate::results::table::{Row, Table};
+use crate::run::kind::{Kind, NOT_NEGATIVE};
+use crate::run::settings::PUE;
+use crate::store::files::write_lines;
+use crate::store::sweep::Sweep;
+
+pub const RESULTS: &str = "results.csv";
+const SHOWN_ROWS: usize = 50;
+const SHOWN_FIGURES: &[&str] =
+    &["accuracy", "eval_loss", "duration_s", "samples_per_s", "energy_wh", "energy_basis"];
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Sweep folders [default: the current one, or those under sweeps/]
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// A .csv, .json or .parquet file; `-` is CSV on standard output [default: DIR/results.csv]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// A row an epoch, written to history.csv by default
+    #[arg(long)]
+    history: bool,
+    /// Include ended runs that the grid no longer has
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    selection: Selection,
+    /// In place of the sweep's power usage effectiveness
+    #[arg(long, value_parser = |text: &str| number(text, PUE))]
+    pue: Option<f64>,
+    /// In place of the sweep's grams of CO2 a kilowatt-hour
+    #[arg(long, value_name = "G_PER_KWH", value_parser = |text: &str| number(text, NOT_NEGATIVE))]
+    carbon_intensity: Option<f64>,
+    /// Print one JSON object a row
+    #[arg(long)]
+    json: bool,
+}
+
+fn number(text: &str, kind: Kind) -> Result<f64, Diagnostic> {
+    crate::sections::convert(kind.parse(text)?)
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let to_stdout = arguments.output.as_deref() == Some(Path::new("-"));
+    arguments.output.as_deref().filter(|_| !to_stdout).map(FileFormat::of).transpose()?;
+    let mut sweeps = Sweep::find(&arguments.folders)?;
+    for facility in sweeps.iter_mut().map(|sweep| &mut sweep.manifest.facility) {
+        facility.pue = arguments.pue.or(facility.pue);
+        facility.carbon_intensity = arguments.carbon_intensity.or(facility.carbon_intensity);
+    }
+    let mut table = collect(
+        &sweeps,
+        Options { history: arguments.history, all: arguments.all },
+        &output::warn,
+    )?;
+    arguments.selection.apply(&mut table)?;
+    if to_stdout && !arguments.json {
+        output::print(|out| export::write_csv(&table, out))?;
+        summarise(&table);
+    } else {
+        show(&table, arguments.json)?;
+    }
+    let name = if arguments.history { "history.csv" } else { RESULTS };
+    let usual = if let [sweep] = &sweeps[..] { sweep.root.join(name) } else { name.into() };
+    // A part of the table must not replace the whole under its usual name.
+    if let Some(path) = arguments
+        .output
+        .clone()
+        .or(arguments.selection.is_everything().then_some(usual))
+        .filter(|_| !to_stdout)
+    {
+        export::save(&table, &path)?;
+        output::note(&format!("wrote {} to {}", counted(table.rows.len(), "row"), path.display()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The main columns in the terminal, or all of them as JSON.
+pub fn show(table: &Table, json: bool) -> Result<()> {
+    if json {
+        output::print(|out| write_lines(out, table.objects()))?;
+    } else {
+        let varies = |column: &&str| {
+            table.rows.iter().any(|row| row.get(column) != table.rows[0].get(column))
+        };
+        let is_known = |column: &&str| table.rows.iter().any(|row| !row.get(column).is_null());
+        let axes = table.axes.iter().map(String::as_str).filter(|axis| *axis != "seed");
+        let names: Vec<&str> = ["sweep"]
+            .into_iter()
+            .filter(varies)
+            .chain(["run_id"])
+            .chain(axes)
+            .chain(["seed", "epoch"].into_iter().filter(varies))
+            .chain(["status"])
+            .collect();
+        let figures: Vec<&str> = SHOWN_FIGURES.iter().copied().filter(is_known).collect();
+        let cells = |row: &Row| {
+            names
+                .iter()
+                .map(|name| output::text(row.get(name)))
+                .chain(figures.iter().map(|name| output::cell(row.get(name))))
+                .collect()
+        };
+        let header: Vec<String> =
+            names.iter().chain(&figures).map(|name| (*name).to_owned()).collect();
+        output::print_table(&header, table.rows.iter().take(SHOWN_ROWS).map(cells))?;
+        if table.rows.len() > SHOWN_ROWS {
+            output::note(&format!("... and {} more", table.rows.len() - SHOWN_ROWS));
+        }
+    }
+    summarise(table);
+    Ok(())
+}
+
+fn tally(table: &Table, column: &str) -> BTreeMap<String, Vec<String>> {
+    let mut runs: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for row in table.rows.iter().filter(|row| !row.get(column).is_null()) {
+        runs.entry(output::text(row.get(column)))
+            .or_default()
+            .push(output::text(row.get("run_id")));
+    }
+    runs.values_mut().for_each(Vec::dedup);
+    runs
+}
+
+/// How many runs have each status, why some have no result, and what to doubt in the others.
+fn summarise(table: &Table) {
+    let statuses: Vec<String> = tally(table, "status")
+        .iter()
+        .map(|(status, runs)| format!("{} {status}", runs.len()))
+        .collect();
+    if !statuses.is_empty() {
+        output::note(&statuses.join(", "));
+    }
+    for (text, runs) in
+        tally(table, "reason").iter().take(10).chain(tally(table, "notes").iter().take(10))
+    {
+        let others =
+            if runs.len() > 1 { format!(" and {} more", runs.len() - 1) } else { String::new() };
+        output::note(&format!("  {}{others}: {text}", runs[0]));
+    }
+    for (basis, runs) in tally(table, "energy_basis") {
+        let meaning = match basis.as_str() {
+            "modelled" => "modelled, not measured",
+            "mixed" => "partly modelled",
+            "incomplete" => "incomplete, and only a lower bound",
+            _ => continue,
+        };
+        output::note(&format!(
+            "the energy of {} is {meaning}; docs/energy.md says how",
+            counted(runs.len(), "run")
+        ));
+    }
+}

@@ -1,0 +1,75 @@
+//! `vbsweep exec`
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output;
+use crate::diagnostic::Diagnostic;
+use crate::exec::{News, Supervisor};
+use crate::run::Run;
+use crate::run::job::Report;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// A folder under the sweep's submissions/
+    submission: PathBuf,
+    /// The job's place in the array, from 0
+    #[arg(long)]
+    job: usize,
+    /// Fail the job's runs, because this line of the script failed
+    #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
+    setup_failed: Option<String>,
+}
+
+pub fn run(arguments: Arguments) -> Result<ExitCode> {
+    let supervisor = Supervisor::new(&arguments.submission, arguments.setup_failed)?;
+    // indicatif draws only on a terminal, so a job's log gets no bar.
+    let style = ProgressStyle::with_template("  {msg} {wide_bar} {pos}/{len} steps, {eta} left")?;
+    let bar: RefCell<Option<ProgressBar>> = RefCell::default();
+    let log = RefCell::new(PathBuf::new());
+    let tell = |run: &Run, news: News<'_>| {
+        let id = &run.run_id;
+        if !matches!(news, News::Progress(_)) {
+            bar.take().iter().for_each(ProgressBar::finish_and_clear);
+        }
+        match news {
+            News::Skipped(status) => output::note(&format!("{id} is {status} already")),
+            News::Started { log: path } => {
+                log.replace(path.to_owned());
+                output::note(&format!(
+                    "{id} starts  {}",
+                    output::text(&run.describe(&supervisor.sweep.manifest.axes).into())
+                ));
+            }
+            News::Progress(Report::Progress { epoch, step, steps }) => {
+                let mut bar = bar.borrow_mut();
+                let bar =
+                    bar.get_or_insert_with(|| ProgressBar::new(steps).with_style(style.clone()));
+                bar.set_message(format!("epoch {epoch}"));
+                bar.set_position(step);
+            }
+            News::Progress(_) => {}
+            News::Ended(record) => {
+                let took = humantime::format_duration(record.ended_at.since(record.started_at));
+                let why = record
+                    .verdict
+                    .reason
+                    .as_ref()
+                    .map(|reason| format!(": {reason}\n  log: {}", log.borrow().display()));
+                output::note(&format!(
+                    "{id} {} after {took}{}",
+                    record.verdict.status,
+                    why.unwrap_or_default()
+                ));
+            }
+            News::Lost(error) => {
+                output::error(&Diagnostic::new(format!("{id} has no new record: {error:#}")))
+            }
+        }
+    };
+    Ok(ExitCode::from(u8::from(!supervisor.run_job(arguments.job, &tell)?)))
+}

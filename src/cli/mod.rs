@@ -1,0 +1,103 @@
+//! The command line: a file a command, and the only place that prints.
+
+mod collect;
+mod exec;
+mod generate;
+mod init;
+mod output;
+mod parameters;
+mod plan;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::grid::{self, Grid};
+use crate::scheduler::script::shell_quote;
+
+/// Training sweeps with time, accuracy and labelled energy for each run.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    after_help = "Start with:\n  vbsweep init\n  vbsweep plan grid.yaml\n  vbsweep run grid.yaml"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Write a commented starter grid, or one of the studies' grids
+    Init(init::Arguments),
+    /// Check a grid and list its runs; writes nothing and uses no network
+    Plan(plan::Arguments),
+    /// Write the sweep folder and its job scripts
+    Generate(generate::Arguments),
+    /// On this machine: generate, run what is not done, and collect
+    Run(run::Arguments),
+    /// Merge the runs' records into one table
+    Collect(collect::Arguments),
+    /// List the parameters, with their defaults and aliases, as a Markdown table
+    Parameters,
+    /// Supervise one job of a submission; job scripts call this
+    #[command(hide = true)]
+    Exec(exec::Arguments),
+}
+
+#[derive(Debug, clap::Args)]
+struct GridArguments {
+    /// The grid's YAML file
+    grid: PathBuf,
+    /// Change a key, as in batch_size=16, 'seed=[1,2]' or resources.account=p1; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// A built-in site profile or a profile's file, in place of the grid's
+    #[arg(long, value_name = "NAME|FILE")]
+    cluster: Option<String>,
+}
+
+impl GridArguments {
+    /// `local` keeps the runs on this machine.
+    fn load(&self, local: bool) -> Checked<Grid> {
+        let grid = Grid::load(
+            &self.grid,
+            &grid::Options { set: &self.set, cluster: self.cluster.as_deref(), local },
+        )?;
+        grid.warnings.iter().for_each(output::warn);
+        Ok(grid)
+    }
+
+    /// These arguments again, for the command that comes next.
+    fn as_typed(&self) -> String {
+        let options = self
+            .set
+            .iter()
+            .map(|option| ("--set", option))
+            .chain(self.cluster.iter().map(|name| ("--cluster", name)));
+        options.fold(shell_quote(&self.grid.to_string_lossy()), |typed, (flag, value)| {
+            format!("{typed} {flag} {}", shell_quote(value))
+        })
+    }
+}
+
+/// 0 on success, 1 when the work failed, 2 for wrong input.
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Init(arguments) => init::run(&arguments),
+        Command::Plan(arguments) => plan::run(&arguments),
+        Command::Generate(arguments) => generate::run(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Collect(arguments) => collect::run(&arguments),
+        Command::Parameters => parameters::run(),
+        Command::Exec(arguments) => exec::run(arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        let mistake = error.downcast_ref::<Diagnostic>();
+        output::error(&mistake.cloned().unwrap_or_else(|| Diagnostic::new(format!("{error:#}"))));
+        ExitCode::from(if mistake.is_some() { 2 } else { 1 })
+    })
+}

@@ -1,0 +1,77 @@
+//! Results go to standard output, everything else to standard error. Neither may panic:
+//! a closed pipe or a full disk must not end a supervisor.
+
+use std::io::{self, BufWriter, Write};
+
+use annotate_snippets::Level;
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::diagnostic::Diagnostic;
+use crate::run::kind::show;
+
+pub fn note(text: &str) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+pub fn warn(diagnostic: &Diagnostic) {
+    note(&diagnostic.render(Level::WARNING));
+}
+
+pub fn error(diagnostic: &Diagnostic) {
+    note(&diagnostic.render(Level::ERROR));
+}
+
+/// Standard output. Once its reader has gone, as after `| head`, the rest is dropped.
+struct Pipe(io::StdoutLock<'static>);
+
+fn unless_closed<T>(result: io::Result<T>, otherwise: T) -> io::Result<T> {
+    result.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe { Ok(otherwise) } else { Err(error) }
+    })
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
+}
+
+pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(Pipe(io::stdout().lock()));
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+pub fn print_table(header: &[String], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() { column.set_padding((0, 2)); }
+    print(|out| Ok(writeln!(out, "{}", table.trim_fmt())?))
+}
+
+/// A value for the terminal, without control characters.
+pub fn text(value: &Value) -> String {
+    show(value).replace(char::is_control, " ")
+}
+
+/// Like `text`, but with four digits of a figure.
+pub fn cell(value: &Value) -> String {
+    let rounded =
+        value.as_f64().filter(|number| value.is_f64() && number.is_normal()).and_then(|number| {
+            if number.abs() >= 1000.0 {
+                Some(number.round())
+            } else {
+                format!("{number:.3e}").parse::<f64>().ok()
+            }
+        });
+    match rounded {
+        Some(number) if number.abs() < 1e-3 => format!("{number:e}"),
+        Some(number) => number.to_string(),
+        None => text(value),
+    }
+}

@@ -1,0 +1,71 @@
+//! The node's processors and memory, and who is using its CPU time.
+
+use std::collections::{BTreeSet, HashMap};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use procfs::{CpuInfo, Current, CurrentSI, KernelStats, Meminfo};
+
+use super::Inventory;
+
+/// The inventory without its sensors, and whether the processor is AMD's.
+pub fn describe() -> (Inventory, bool) {
+    let cpus = CpuInfo::current().ok();
+    let listed = cpus.as_ref().map_or(0, CpuInfo::num_cores);
+    let sockets: BTreeSet<_> =
+        (0..listed).filter_map(|cpu| cpus.as_ref()?.physical_id(cpu)).collect();
+    let inventory = Inventory {
+        cpu_model: cpus.as_ref().and_then(|cpus| cpus.model_name(0)).map(str::to_owned),
+        architecture: std::env::consts::ARCH.to_owned(),
+        sockets: sockets.len().max(1) as u32,
+        logical_cpus: listed.max(1) as u32,
+        memory_bytes: Meminfo::current().map_or(0, |memory| memory.mem_total),
+        ..Inventory::default()
+    };
+    let vendor = cpus.as_ref().and_then(|cpus| cpus.vendor_id(0));
+    (inventory, matches!(vendor, Some("AuthenticAMD" | "HygonGenuine")))
+}
+
+/// CPU seconds so far. Only differences mean anything.
+#[derive(Debug, Clone, Copy)]
+pub struct CpuTime {
+    pub own: f64,
+    pub node: f64,
+}
+
+impl CpuTime {
+    /// `with_descendants` also counts running children, at the cost of a walk through /proc.
+    pub fn read(with_descendants: bool) -> Self {
+        let ended = |who| {
+            getrusage(who).map_or(0.0, |usage| {
+                (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
+            })
+        };
+        // Ended children first: one that ends in between is then counted late, not twice.
+        let own = ended(UsageWho::RUSAGE_SELF) + ended(UsageWho::RUSAGE_CHILDREN);
+        let running = if with_descendants { descendants_ticks() } else { 0 };
+        // Interrupts are left out: they serve the run's own network and disks as much as anyone's.
+        let node = KernelStats::current()
+            .map_or(0, |stats| stats.total.user + stats.total.nice + stats.total.system);
+        let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+        Self { own: own + seconds(running), node: seconds(node) }
+    }
+}
+
+fn descendants_ticks() -> u64 {
+    let mut children: HashMap<i32, Vec<(i32, u64)>> = HashMap::new();
+    let processes = procfs::process::all_processes().into_iter().flatten();
+    for stat in processes.filter_map(|process| process.ok()?.stat().ok()) {
+        let ticks = stat.utime + stat.stime + (stat.cutime + stat.cstime).max(0) as u64;
+        children.entry(stat.ppid).or_default().push((stat.pid, ticks));
+    }
+    let mut total = 0;
+    let mut parents = vec![std::process::id() as i32];
+    while let Some(parent) = parents.pop() {
+        for (pid, ticks) in children.remove(&parent).unwrap_or_default() {
+            total += ticks;
+            parents.push(pid);
+        }
+    }
+    total
+}

@@ -1,0 +1,197 @@
+//! Starts a run's processes, passes on signals, and says how they ended.
+//!
+//! Each has a process group of its own, so that whatever it starts can be stopped with it.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use nix::libc;
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::Task;
+use super::signals::STOP_SIGNALS;
+use crate::run::job::Report;
+use crate::run::status::{Status, Verdict};
+
+pub const TICK: Duration = Duration::from_millis(50);
+/// From the request to stop until SIGKILL; Slurm itself waits 30 s by default.
+const GRACE: Duration = Duration::from_secs(20);
+
+pub enum Message {
+    Exited { status: ExitStatus, peak_kib: u64 },
+    Report(Report),
+}
+
+pub struct Children {
+    groups: Vec<Pid>,
+    pub sender: Sender<Message>,
+    receiver: Receiver<Message>,
+    started: Instant,
+    oom_kills: Option<i64>,
+}
+
+pub struct Ending {
+    /// Why the supervisor stopped the program, if it did.
+    pub stopped: Option<Verdict>,
+    /// Of the first process that did not exit with 0.
+    pub failure: Option<Verdict>,
+    /// The largest resident size of any one process.
+    pub peak_kib: u64,
+}
+
+fn oom_kills() -> Option<i64> {
+    procfs::vmstat().ok()?.get("oom_kill").copied()
+}
+
+impl Children {
+    pub fn new() -> Self {
+        // Orphans become this process's children, so that their CPU time is still counted.
+        let _ = prctl::set_child_subreaper(true);
+        let (sender, receiver) = mpsc::channel();
+        Self {
+            groups: Vec::new(),
+            sender,
+            receiver,
+            started: Instant::now(),
+            oom_kills: oom_kills(),
+        }
+    }
+
+    #[allow(unsafe_code)]
+    pub fn spawn(&mut self, command: &mut Command) -> Result<Child> {
+        // SAFETY: between fork and exec, the closure makes one system call and allocates nothing.
+        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        let child = command
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start `{}`", command.get_program().display()))?;
+        self.groups.push(Pid::from_raw(child.id() as i32));
+        Ok(child)
+    }
+
+    fn signal(&self, signal: Signal) {
+        for group in &self.groups {
+            let _ = killpg(*group, signal);
+        }
+    }
+
+    /// `watch` is called for each report, and without one at every tick.
+    pub fn wait(self, task: &Task<'_>, mut watch: impl FnMut(Option<Report>)) -> Ending {
+        let (leaders, sender) = (self.groups.clone(), self.sender.clone());
+        std::thread::spawn(move || reap(leaders, &sender));
+        let mut ending = Ending { stopped: None, failure: None, peak_kib: 0 };
+        let mut running = self.groups.len();
+        let mut asked_to_stop: Option<Instant> = None;
+        while running > 0 {
+            match self.receiver.recv_timeout(TICK) {
+                Ok(Message::Exited { status, peak_kib }) => {
+                    running -= 1;
+                    ending.peak_kib = ending.peak_kib.max(peak_kib);
+                    ending.failure =
+                        ending.failure.or_else(|| self.explain(status, &task.claim.attempt.log()));
+                }
+                Ok(Message::Report(report)) => watch(Some(report)),
+                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => watch(None),
+            }
+            match asked_to_stop {
+                Some(since) if since.elapsed() > GRACE => self.signal(Signal::SIGKILL),
+                Some(_) => {}
+                None => {
+                    ending.stopped = self.reason_to_stop(task, running > 0);
+                    if ending.stopped.is_some() || ending.failure.is_some() {
+                        self.signal(task.stop.signal().unwrap_or(Signal::SIGTERM));
+                        asked_to_stop = Some(Instant::now());
+                    }
+                }
+            }
+        }
+        ending
+    }
+
+    fn reason_to_stop(&self, task: &Task<'_>, still_running: bool) -> Option<Verdict> {
+        let walltime = task.terms.resources.walltime.map(|walltime| walltime.duration());
+        if let Some(walltime) =
+            walltime.filter(|walltime| still_running && self.started.elapsed() > *walltime)
+        {
+            return Some(Status::Timeout.because(format!(
+                "it passed its walltime of {}",
+                humantime::format_duration(walltime)
+            )));
+        }
+        if task.claim.is_superseded() {
+            return Some(Status::Interrupted.because("a later attempt took the run over"));
+        }
+        task.stop.signal().map(|signal| Status::Interrupted.because(format!("stopped by {signal}")))
+    }
+
+    fn explain(&self, status: ExitStatus, log: &Path) -> Option<Verdict> {
+        let signal = status.signal().and_then(|number| Signal::try_from(number).ok());
+        // A shell reports its child's SIGKILL as 137.
+        let was_killed = signal == Some(Signal::SIGKILL) || status.code() == Some(137);
+        let how = signal.map_or_else(
+            || status.to_string().replace(':', ""),
+            |signal| format!("killed by {signal}"),
+        );
+        let tail = tail(log).unwrap_or_default();
+        let mut lines = tail.rsplit(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+        let with = |line: Option<&str>| {
+            line.map_or_else(|| how.clone(), |line| format!("{how}: {line:.300}"))
+        };
+        let short_of_memory =
+            lines.clone().take(8).find(|line| Status::of_error(line) == Status::OutOfMemory);
+        Some(match signal {
+            _ if status.success() => return None,
+            _ if was_killed && oom_kills() > self.oom_kills => {
+                Status::OutOfMemory.because("the kernel killed it for lack of memory")
+            }
+            Some(signal) if STOP_SIGNALS.contains(&signal) => {
+                Status::Interrupted.because(format!("stopped by {signal}"))
+            }
+            Some(Signal::SIGKILL) => Status::Failed.because(how),
+            _ if short_of_memory.is_some() => Status::OutOfMemory.because(with(short_of_memory)),
+            _ => Status::Failed.because(with(lines.next())),
+        })
+    }
+}
+
+/// Nothing that a run started outlives it.
+impl Drop for Children {
+    fn drop(&mut self) {
+        self.signal(Signal::SIGKILL);
+    }
+}
+
+/// Collects ended children, orphans included, until all of `leaders` are gone.
+#[allow(unsafe_code)]
+fn reap(mut leaders: Vec<Pid>, sender: &Sender<Message>) {
+    while !leaders.is_empty() {
+        let mut status = 0;
+        // SAFETY: zeroes are a valid `rusage`, and both pointers are to locals that outlive the
+        // call. No safe wrapper gives the resource use of one child.
+        let (pid, usage) = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            (libc::wait4(-1, &mut status, 0, &mut usage), usage)
+        };
+        let vanished = pid == -1 && nix::errno::Errno::last() == nix::errno::Errno::ECHILD;
+        if let Some(index) = leaders.iter().position(|leader| vanished || leader.as_raw() == pid) {
+            leaders.remove(index);
+            let status = ExitStatus::from_raw(if vanished { libc::SIGKILL } else { status });
+            let _ = sender.send(Message::Exited { status, peak_kib: usage.ru_maxrss as u64 });
+        }
+    }
+}
+
+fn tail(log: &Path) -> std::io::Result<String> {
+    let mut file = std::fs::File::open(log)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(8192)))?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).replace(|c: char| c.is_control() && !c.is_whitespace(), ""))
+}

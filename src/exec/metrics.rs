@@ -1,0 +1,119 @@
+//! Follows the file named by `VBSWEEP_METRICS`, and copies what it says to the journal.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::diagnostic::counted;
+use crate::energy::{Phase, Profiler};
+use crate::run::journal::{Event, Journal, Metrics};
+
+pub struct MetricsFile<'a> {
+    path: &'a Path,
+    journal: &'a Journal,
+    /// Of the first line that is not read yet.
+    offset: u64,
+    /// The file's identity and its last line, which show when it was written anew.
+    inode: u64,
+    last_line: Vec<u8>,
+    unreadable: usize,
+}
+
+impl<'a> MetricsFile<'a> {
+    pub fn create(path: &'a Path, journal: &'a Journal) -> Result<Self> {
+        let inode = File::create(path)
+            .and_then(|file| file.metadata())
+            .with_context(|| format!("cannot create {}", path.display()))?
+            .ino();
+        Ok(Self { path, journal, offset: 0, inode, last_line: Vec::new(), unreadable: 0 })
+    }
+
+    /// A line that cannot be copied now is tried again, at the latest by `finish`.
+    pub fn read(&mut self, profiler: &Profiler) {
+        let _ = self.read_lines(profiler, false);
+    }
+
+    pub fn finish(mut self, profiler: &Profiler) -> io::Result<()> {
+        self.read_lines(profiler, true)?;
+        if self.unreadable > 0 {
+            self.journal.append(&Event::Note(format!(
+                "left out {} of VBSWEEP_METRICS that held no JSON object",
+                counted(self.unreadable, "line")
+            )))?;
+        }
+        Ok(())
+    }
+
+    fn read_lines(&mut self, profiler: &Profiler, at_end: bool) -> io::Result<()> {
+        let mut file = BufReader::new(File::open(self.path)?);
+        let mut line = Vec::new();
+        file.seek(SeekFrom::Start(self.offset - self.last_line.len() as u64))?;
+        if self.offset > 0 {
+            file.read_until(b'\n', &mut line)?;
+        }
+        // A program that opens the file for writing, not appending, starts it again.
+        let inode = file.get_ref().metadata()?.ino();
+        if line != self.last_line || std::mem::replace(&mut self.inode, inode) != inode {
+            (self.offset, self.last_line) = (file.seek(SeekFrom::Start(0))?, Vec::new());
+        }
+        loop {
+            line.clear();
+            if file.read_until(b'\n', &mut line)? == 0 || !at_end && !line.ends_with(b"\n") {
+                return Ok(());
+            }
+            self.accept(&String::from_utf8_lossy(&line), profiler)?;
+            self.offset += line.len() as u64;
+            self.last_line.clone_from(&line);
+        }
+    }
+
+    fn accept(&mut self, line: &str, profiler: &Profiler) -> io::Result<()> {
+        let line = line.trim_start_matches('\u{feff}').trim();
+        let Ok(mut metrics) = serde_json::from_str::<Metrics>(line)
+            .or_else(|_| serde_json::from_str(&without_non_finite(line)))
+        else {
+            self.unreadable += usize::from(!line.is_empty());
+            return Ok(());
+        };
+        if let Some(phase) = metrics.remove("phase") {
+            let epoch =
+                metrics.get("epoch").and_then(|epoch| epoch.as_f64()).map(|epoch| epoch as u64);
+            profiler.enter(Phase::new(&crate::run::kind::show(&phase), epoch));
+        }
+        if metrics.is_empty() { Ok(()) } else { self.journal.append(&Event::Metrics(metrics)) }
+    }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. As null, they replace the key's last
+/// good value; dropping the line would leave a diverged run looking healthy.
+fn without_non_finite(line: &str) -> String {
+    let mut clean = String::new();
+    let (mut rest, mut in_text) = (line, false);
+    while let Some(next) = rest.chars().next() {
+        let word = ["NaN", "-Infinity", "Infinity"]
+            .into_iter()
+            .find(|word| !in_text && rest.starts_with(word));
+        let escaped = if in_text && next == '\\' {
+            rest[1..].chars().next().map_or(0, char::len_utf8)
+        } else {
+            0
+        };
+        let (taken, after) = rest.split_at(word.map_or(next.len_utf8() + escaped, str::len));
+        clean.push_str(if word.is_some() { "null" } else { taken });
+        in_text ^= next == '"';
+        rest = after;
+    }
+    clean
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn pythons_nan_becomes_null_outside_of_text() {
+        let clean = super::without_non_finite(r#"{"a": NaN, "b": -Infinity, "c": "\"NaN"}"#);
+        assert_eq!(clean, r#"{"a": null, "b": null, "c": "\"NaN"}"#);
+    }
+}

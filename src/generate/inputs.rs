@@ -1,0 +1,104 @@
+//! Fetches and checks a grid's models and data once, before any job is queued.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::grid::Grid;
+use crate::run::Run;
+use crate::run::training::Training;
+use crate::store::sweep::{Manifest, Pin};
+use crate::workload::dataset::Dataset;
+use crate::workload::examples::Examples;
+use crate::workload::inputs::{Network, Request};
+use crate::workload::model::ModelConfig;
+
+/// Each distinct request of the grid, in the order of first use.
+pub fn requests(grid: &Grid) -> Vec<Request> {
+    let mut seen = HashSet::new();
+    grid.runs.iter().flat_map(Request::all).filter(|request| seen.insert(request.clone())).collect()
+}
+
+/// Resolves what can be resolved here. The rest is left to the node.
+pub fn pin(
+    grid: &Grid,
+    earlier: Option<&Manifest>,
+    network: Network,
+    announce: &dyn Fn(&str),
+) -> Result<Vec<Pin>> {
+    let mut pins = Vec::new();
+    for request in requests(grid).into_iter().filter(|request| !request.is_for_the_node()) {
+        if network == Network::Allowed {
+            announce(&format!("preparing {request}"));
+        }
+        let resolved = request.resolve(
+            &grid.folder,
+            network,
+            earlier.and_then(|manifest| manifest.pinned(&request)),
+        );
+        let input = resolved.map_err(|error| match error.downcast::<Diagnostic>() {
+            Ok(diagnostic) => grid.at_input(&request.parameter, &request.value, diagnostic).into(),
+            Err(error) => error,
+        })?;
+        pins.extend(input.map(|input| Pin { request, input }));
+    }
+    Ok(pins)
+}
+
+/// What the pinned files say of each run. Every file is read once.
+pub struct Inspector<'a> {
+    grid: &'a Grid,
+    pins: &'a [Pin],
+    models: HashMap<usize, Checked<ModelConfig>>,
+    /// By pin and data seed: the training rows.
+    rows: HashMap<(usize, u64), Checked<usize>>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(grid: &'a Grid, pins: &'a [Pin]) -> Self {
+        Self { grid, pins, models: HashMap::new(), rows: HashMap::new(), notes: Vec::new() }
+    }
+
+    /// The run's samples an epoch, if its data is at hand; an error if it could not train.
+    pub fn samples(&mut self, run: &Run) -> Checked<Option<usize>> {
+        let mut samples = None;
+        for request in Request::all(run) {
+            let Some(index) = self.pins.iter().position(|pin| pin.request == request) else {
+                continue;
+            };
+            let (input, training) = (&self.pins[index].input, Training::new(&run.parameters)?);
+            let place = |error| self.grid.at_input(&request.parameter, &request.value, error);
+            if request.is_model() {
+                let config = self
+                    .models
+                    .entry(index)
+                    .or_insert_with(|| ModelConfig::read(input.model_folder()));
+                config
+                    .clone()
+                    .and_then(|config| config.max_length(training.max_length))
+                    .map_err(place)?;
+                continue;
+            }
+            let dataset = Dataset::new(&request.value);
+            let seed = if dataset.eval_fraction.is_some() { training.data_seed } else { 0 };
+            let rows = self.rows.entry((index, seed)).or_insert_with(|| {
+                let examples = Examples::read(&dataset, &input.files, &input.eval_files, seed)?;
+                self.notes.extend(examples.notes);
+                Ok(examples.train.len())
+            });
+            samples =
+                Some(rows.clone().map_err(place)?.min(training.train_limit.unwrap_or(usize::MAX)));
+        }
+        Ok(samples)
+    }
+}
+
+/// Refuses a model or data that the trainer would refuse after hours in the queue.
+pub fn inspect(grid: &Grid, pins: &[Pin], warn: &dyn Fn(&Diagnostic)) -> Checked<()> {
+    let mut inspector = Inspector::new(grid, pins);
+    grid.runs.iter().try_for_each(|run| inspector.samples(run).map(drop))?;
+    inspector.notes.into_iter().for_each(|note| warn(&Diagnostic::new(note)));
+    Ok(())
+}

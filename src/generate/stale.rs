@@ -1,0 +1,69 @@
+//! Keeps finished runs from standing in for runs that would now give other results.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use crate::diagnostic::{Diagnostic, counted};
+use crate::run::Run;
+use crate::run::identity::RunId;
+use crate::run::status::Status;
+use crate::store::submission::Terms;
+use crate::store::sweep::{Pin, Sweep};
+use crate::workload::inputs::Request;
+
+/// What to do with finished runs whose cluster, resources, model or data have changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Stale {
+    /// Stop, and say what changed
+    #[default]
+    Refuse,
+    /// Count them as done all the same
+    Keep,
+    /// Set their records aside, so that they run again
+    Rerun,
+}
+
+/// The runs to set aside.
+pub fn check(
+    sweep: &Sweep,
+    groups: &[(Terms, Vec<&Run>)],
+    pins: &[Pin],
+    policy: Stale,
+) -> Result<Vec<RunId>> {
+    let started: HashSet<RunId> = sweep.started()?.into_iter().collect();
+    let changes = |terms: &Terms, run: &Run| {
+        let record = sweep
+            .run_folder(started.get(&run.run_id)?)
+            .record()
+            .ok()?
+            .filter(|record| record.verdict.status == Status::Done)?;
+        let mut fingerprint = terms.fingerprint();
+        let requests = Request::all(run);
+        for pin in pins.iter().filter(|pin| requests.contains(&pin.request)) {
+            fingerprint.add(&pin.request.parameter, &pin.input.version);
+        }
+        let changes = record.fingerprint.changes(&fingerprint);
+        (!changes.is_empty()).then(|| (run.run_id.clone(), changes))
+    };
+    let (ids, changes): (Vec<RunId>, Vec<Vec<String>>) = groups
+        .par_iter()
+        .flat_map(|(terms, runs)| runs.par_iter().filter_map(|run| changes(terms, run)))
+        .unzip();
+    match policy {
+        Stale::Refuse if !ids.is_empty() => {
+            let changes = Vec::from_iter(BTreeSet::from_iter(changes.concat()).into_iter().take(6))
+                .join("; ");
+            let message = format!(
+                "{} has {} made under other conditions: {changes}",
+                sweep.root.display(),
+                counted(ids.len(), "finished run")
+            );
+            let help = "use `--out` for a new folder, `--stale rerun` to run them again, or `--stale keep` if the change cannot affect them";
+            Err(Diagnostic::new(message).help(help).into())
+        }
+        Stale::Rerun => Ok(ids),
+        _ => Ok(Vec::new()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Training sweeps on Slurm and OAR clusters, with time, accuracy and labelled energy for each run.
+//!
+//! The interface is the `vbsweep` program; this crate has no public Rust API.
+
+mod cli;
+mod diagnostic;
+mod energy;
+mod exec;
+mod generate;
+mod grid;
+mod hashing;
+mod results;
+mod run;
+mod scheduler;
+mod sections;
+mod store;
+mod text;
+mod units;
+mod workload;
+mod yaml;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// For the package's own two programs. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::energy::{Phase, Profiler, Sensors};
+    pub use crate::hashing::{derive_seed, shuffled};
+    pub use crate::run::job::{Job, Report};
+    pub use crate::run::journal::{Event, Journal};
+    pub use crate::run::status::Status;
+    pub use crate::run::training::{Padding, Schedule, Training};
+    pub use crate::units::Warmup;
+    pub use crate::workload::dataset::Dataset;
+    pub use crate::workload::examples::{Example, Examples};
+    pub use crate::workload::model::{ModelConfig, TOKENIZER_FILE, WEIGHTS_FILE};
+    pub use crate::workload::selection::limit;
+}

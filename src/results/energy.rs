@@ -1,0 +1,274 @@
+//! The time, energy and derived columns, computed from raw measurements.
+
+use super::table::Row;
+use crate::energy::figures::{Basis, Figure, Node};
+use crate::energy::{Component, Phase, Usage};
+use crate::run::record::Work;
+use crate::run::settings::Facility;
+use crate::units::{Joules, Overhead, Watts};
+
+const HIGH_EFFICIENCY: f64 = 0.9;
+const LOW_EFFICIENCY: f64 = 0.4;
+/// One side is underloaded when its efficiency is below this part of the other's.
+const UNDERLOADED: f64 = 0.5;
+
+type Keep<'a> = &'a dyn Fn(&Phase) -> bool;
+const WHOLE: Keep<'static> = &|_| true;
+
+/// Attempts that followed each other, each with its nodes, which ran side by side.
+pub struct Account<'a>(Vec<Vec<Node<'a>>>);
+
+fn watt_hours(figure: Figure) -> Option<f64> {
+    figure.energy.map(Joules::watt_hours)
+}
+
+fn ratio(part: Option<f64>, whole: Option<f64>) -> Option<f64> {
+    Some(part? / whole.filter(|whole| *whole > 0.0)?)
+}
+
+impl<'a> Account<'a> {
+    pub fn new(works: impl IntoIterator<Item = &'a Work>, site_cpu_tdp: Option<Watts>) -> Self {
+        let nodes = |work: &'a Work| {
+            work.nodes
+                .iter()
+                .map(|node| Node::new(&node.measurement, work.reserved_nodes, site_cpu_tdp))
+                .collect()
+        };
+        Self(works.into_iter().map(nodes).collect())
+    }
+
+    fn usages(&self, keep: Keep<'_>) -> impl Iterator<Item = (&Node<'a>, Usage)> {
+        self.0.iter().flatten().filter_map(move |node| Some((node, node.measurement.usage(keep)?)))
+    }
+
+    fn seconds(&self, keep: Keep<'_>) -> Option<f64> {
+        let longest = |nodes: &Vec<Node<'_>>| {
+            nodes
+                .iter()
+                .filter_map(|node| Some(node.measurement.usage(keep)?.seconds))
+                .reduce(f64::max)
+        };
+        self.0.iter().filter_map(longest).reduce(|sum, seconds| sum + seconds)
+    }
+
+    fn energy(&self, components: &[Component], keep: Keep<'_>) -> Figure {
+        let of_node = |(node, usage): (&Node<'_>, Usage)| {
+            components
+                .iter()
+                .filter_map(|component| node.figure(*component, &usage))
+                .collect::<Vec<_>>()
+        };
+        Figure::sum(self.usages(keep).flat_map(of_node))
+    }
+
+    pub fn exclusive(&self) -> Option<bool> {
+        self.usages(WHOLE).map(|(node, _)| node.exclusive).reduce(|all, node| all && node)
+    }
+
+    /// What `component` would have used at its default TDP.
+    fn at_tdp(&self, component: Component) -> Option<f64> {
+        let of_node = |(node, usage): (&Node<'_>, Usage)| match component {
+            Component::Gpu => node
+                .inventory()
+                .devices_of(component)
+                .map(|card| Some(card.tdp?.over(usage.seconds)))
+                .sum::<Option<Joules>>(),
+            _ => Some(node.cpu_tdp?.over(usage.seconds)),
+        };
+        self.usages(WHOLE).map(of_node).sum::<Option<Joules>>().map(Joules::watt_hours)
+    }
+
+    /// Only from measured energy: a figure modelled from the TDP would only give the model back.
+    fn efficiency(&self, components: &[Component]) -> Option<f64> {
+        let energy = Some(self.energy(components, WHOLE))
+            .filter(|figure| figure.basis == Basis::Measured)?;
+        ratio(watt_hours(energy), components.iter().map(|component| self.at_tdp(*component)).sum())
+    }
+
+    pub fn write_wasted(&self, row: &mut Row) {
+        let wasted = self.seconds(WHOLE).map(|_| self.energy(&Component::ALL, WHOLE));
+        // With no lost attempt, or one that never started its program, the zero is known.
+        let nothing_started = self.0.iter().all(|nodes| {
+            !nodes.is_empty() && nodes.iter().all(|node| node.inventory().sockets == 0)
+        });
+        row.set_figure("wasted_s", self.seconds(WHOLE).or(nothing_started.then_some(0.0)));
+        row.set_figure(
+            "wasted_energy_wh",
+            wasted.and_then(watt_hours).or(nothing_started.then_some(0.0)),
+        );
+        row.set("wasted_energy_basis", wasted.map(|figure| figure.basis.to_string()));
+    }
+
+    /// For the phases that `keep` accepts.
+    pub fn write_totals(&self, row: &mut Row, keep: Keep<'_>) -> Figure {
+        row.set_figure("train_s", self.seconds(&|phase| keep(phase) && phase.name == Phase::TRAIN));
+        row.set_figure("eval_s", self.seconds(&|phase| keep(phase) && phase.name == Phase::EVAL));
+        let total = self.energy(&Component::ALL, keep);
+        row.set_figure("energy_wh", watt_hours(total));
+        row.set("energy_basis", total.basis.to_string());
+        total
+    }
+
+    pub fn write_result(&self, row: &mut Row, facility: Facility) {
+        let total = self.write_totals(row, WHOLE);
+        let duration = self.seconds(WHOLE);
+        let is_startup: Keep<'_> = &|phase| phase.name == Phase::STARTUP;
+        let has_phases = self.seconds(&|phase| !is_startup(phase)).is_some();
+        row.set_figure("duration_s", duration);
+        row.set_figure("startup_s", self.seconds(is_startup).filter(|_| has_phases));
+        row.set_figure(
+            "samples_per_s",
+            ratio(row.get("samples").as_f64(), row.get("train_s").as_f64()),
+        );
+        let gpu_seconds = self
+            .usages(WHOLE)
+            .map(|(node, usage)| f64::from(node.inventory().gpus) * usage.seconds);
+        row.set_figure(
+            "gpu_hours",
+            gpu_seconds.reduce(|sum, seconds| sum + seconds).map(|seconds| seconds / 3600.0),
+        );
+
+        let figures = Component::ALL.map(|component| self.energy(&[component], WHOLE));
+        for (component, figure) in Component::ALL.into_iter().zip(figures) {
+            row.set_figure(&format!("{component}_energy_wh"), watt_hours(figure));
+            row.set(&format!("{component}_energy_basis"), figure.basis.to_string());
+        }
+        let mean_watts = |figure: Figure| ratio(figure.energy.map(|energy| energy.0), duration);
+        row.set_figure(
+            "measured_energy_wh",
+            watt_hours(Figure::sum(
+                figures.into_iter().filter(|figure| figure.basis == Basis::Measured),
+            )),
+        );
+        row.set_figure(
+            "train_energy_wh",
+            watt_hours(self.energy(&Component::ALL, &|phase| phase.name == Phase::TRAIN)),
+        );
+        row.set_figure("mean_power_w", mean_watts(total));
+        row.set_figure("mean_gpu_power_w", mean_watts(self.energy(&[Component::Gpu], WHOLE)));
+        self.write_efficiency(row);
+        self.write_footprint(row, total, facility);
+    }
+
+    fn write_efficiency(&self, row: &mut Row) {
+        let (cpu, gpu) = (self.efficiency(&[Component::Cpu]), self.efficiency(&[Component::Gpu]));
+        let global = self.efficiency(&[Component::Cpu, Component::Gpu]);
+        row.set_figure("cpu_efficiency", cpu);
+        row.set_figure("gpu_efficiency", gpu);
+        row.set_figure("global_efficiency", global);
+        let overall = global.or(gpu);
+        let is_underloaded = |side: Option<f64>, other: Option<f64>| {
+            ratio(side, other).is_some_and(|ratio| ratio < UNDERLOADED)
+        };
+        let labels = [
+            ("high_efficiency", overall.is_some_and(|efficiency| efficiency > HIGH_EFFICIENCY)),
+            ("low_efficiency", overall.is_some_and(|efficiency| efficiency < LOW_EFFICIENCY)),
+            ("cpu_underloaded", is_underloaded(cpu, gpu)),
+            ("gpu_underloaded", is_underloaded(gpu, cpu)),
+            ("shared_node", self.exclusive() == Some(false)),
+        ];
+        let labels: Vec<&str> =
+            labels.into_iter().filter(|(_, holds)| *holds).map(|(label, _)| label).collect();
+        row.set("insights", (!labels.is_empty()).then(|| labels.join(" ")));
+    }
+
+    fn write_footprint(&self, row: &mut Row, total: Figure, facility: Facility) {
+        let with_overhead = |(energy, overhead)| match overhead {
+            Overhead::Percent(percent) => energy * (1.0 + percent / 100.0),
+            Overhead::Watts(watts) => {
+                energy
+                    + self
+                        .usages(WHOLE)
+                        .map(|(node, usage)| watts.over(node.charged_seconds(&usage)))
+                        .sum::<Joules>()
+                        .watt_hours()
+            }
+        };
+        let node = watt_hours(total).zip(facility.node_overhead).map(with_overhead);
+        let at_the_meter = node.zip(facility.pue).map(|(node, pue)| node * pue);
+        let basis =
+            if total.basis == Basis::Incomplete { Basis::Incomplete } else { Basis::Modelled };
+        row.set_figure("node_energy_wh", node);
+        row.set("node_energy_basis", node.map_or(Basis::Unavailable, |_| basis).to_string());
+        row.set_figure("facility_energy_wh", at_the_meter);
+        row.set("pue", facility.pue);
+        row.set("carbon_intensity", facility.carbon_intensity);
+        row.set_figure(
+            "co2_g",
+            at_the_meter
+                .zip(facility.carbon_intensity)
+                .map(|(energy, grams_per_kwh)| energy / 1000.0 * grams_per_kwh),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// One hour on a reserved node: a 200 W socket at 50 W, memory at 9.06 W, a 300 W card at 150 W.
+    fn work() -> Work {
+        let devices = json!([
+            {"id": "p", "component": "cpu", "method": ""},
+            {"id": "d", "component": "dram", "method": ""},
+            {"id": "g", "component": "gpu", "method": "", "tdp": 300.0, "power_limit": 200.0},
+        ]);
+        let phase = |name, seconds: f64| json!({"phase": {"name": name}, "usage": {"seconds": seconds, "joules": {"p": 50.0 * seconds, "d": 9.06 * seconds, "g": 150.0 * seconds}}});
+        let measurement = json!({
+            "inventory": {"sockets": 1, "cpu_tdp": 200.0, "gpus": 1, "devices": devices},
+            "phases": [phase("startup", 600.0), phase("train", 1800.0), phase("eval", 1200.0)],
+        });
+        serde_json::from_value(
+            json!({"reserved_nodes": true, "nodes": [{"measurement": measurement}]}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn the_derived_columns_give_the_figures_of_the_studys_dashboard() {
+        let facility = Facility {
+            pue: Some(1.3),
+            carbon_intensity: Some(369.0),
+            node_overhead: Some(Overhead::Watts(Watts(50.94))),
+        };
+        let mut row = Row::new();
+        Account::new([&work()], None).write_result(&mut row, facility);
+        for (column, expected) in [
+            ("energy_wh", 209.06),
+            ("measured_energy_wh", 209.06),
+            ("train_energy_wh", 104.53),
+            ("node_energy_wh", 260.0),
+            ("facility_energy_wh", 338.0),
+            ("co2_g", 124.722),
+            ("cpu_efficiency", 0.25),
+            ("gpu_efficiency", 0.5),
+            ("global_efficiency", 0.4),
+            ("mean_gpu_power_w", 150.0),
+            ("gpu_hours", 1.0),
+            ("startup_s", 600.0),
+        ] {
+            assert_eq!(row.get(column), expected, "{column}");
+        }
+        assert_eq!(
+            (row.get("energy_basis"), row.get("node_energy_basis")),
+            (&json!("measured"), &json!("modelled"))
+        );
+    }
+
+    #[test]
+    fn an_unknown_pue_leaves_the_emissions_empty_and_lost_attempts_add_up() {
+        let mut row = Row::new();
+        Account::new([&work()], None).write_result(
+            &mut row,
+            Facility { carbon_intensity: Some(56.0), ..Facility::default() },
+        );
+        Account::new([&work(), &work()], None).write_wasted(&mut row);
+        assert!(row.get("co2_g").is_null());
+        assert_eq!(
+            (row.get("wasted_s"), row.get("wasted_energy_wh")),
+            (&json!(7200.0), &json!(418.12))
+        );
+    }
+}

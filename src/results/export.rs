@@ -1,0 +1,141 @@
+//! Writes the table as CSV, JSON or Parquet.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
+use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::schema::types::Type;
+use serde_json::Value;
+
+use super::table::Table;
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::run::kind::show;
+use crate::store::files;
+use crate::units::parse_number;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileFormat {
+    Csv,
+    Json,
+    Parquet,
+}
+
+impl FileFormat {
+    pub fn of(path: &Path) -> Checked<Self> {
+        match path
+            .extension()
+            .and_then(|extension| extension.to_str())
+            .map(str::to_lowercase)
+            .as_deref()
+        {
+            Some("csv") => Ok(Self::Csv),
+            Some("json") => Ok(Self::Json),
+            Some("parquet") => Ok(Self::Parquet),
+            _ => Err(Diagnostic::new(format!(
+                "the name {} does not say which format to write",
+                path.display()
+            ))
+            .help("end it in .csv, .json or .parquet, or use `-` for CSV on standard output")),
+        }
+    }
+}
+
+pub fn save(table: &Table, path: &Path) -> Result<()> {
+    let format = FileFormat::of(path)?;
+    files::replace(path, files::PLAIN, |file| match format {
+        FileFormat::Csv => write_csv(table, file),
+        FileFormat::Json => write_json(table, file),
+        FileFormat::Parquet => write_parquet(table, file),
+    })
+}
+
+/// A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
+fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+            && parse_number(text).is_none();
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+pub fn write_csv(table: &Table, out: &mut dyn Write) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(table.columns.iter().map(|column| inert(column).into_owned()))?;
+    for row in &table.rows {
+        for column in &table.columns {
+            writer.write_field(&*inert(&show(row.get(column))))?;
+        }
+        writer.write_record(None::<&[u8]>)?;
+    }
+    Ok(writer.flush()?)
+}
+
+/// One array, with an object on each line.
+fn write_json(table: &Table, out: &mut dyn Write) -> Result<()> {
+    out.write_all(b"[")?;
+    for (index, object) in table.objects().enumerate() {
+        out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+        serde_json::to_writer(&mut *out, &object)?;
+    }
+    Ok(out.write_all(b"\n]\n")?)
+}
+
+fn write_parquet(table: &Table, out: &mut (dyn Write + Send)) -> Result<()> {
+    let cells =
+        |column: &String| table.rows.iter().map(|row| row.get(column)).collect::<Vec<&Value>>();
+    let physical = |column: &String| {
+        let known: Vec<&Value> = cells(column).into_iter().filter(|cell| !cell.is_null()).collect();
+        match () {
+            () if known.is_empty() => Physical::DOUBLE,
+            () if known.iter().all(|cell| cell.is_i64()) => Physical::INT64,
+            () if known.iter().all(|cell| cell.is_number()) => Physical::DOUBLE,
+            () if known.iter().all(|cell| cell.is_boolean()) => Physical::BOOLEAN,
+            () => Physical::BYTE_ARRAY,
+        }
+    };
+    let types: Vec<Physical> = table.columns.iter().map(physical).collect();
+    let field = |(column, &physical): (&String, &Physical)| {
+        let logical = (physical == Physical::BYTE_ARRAY).then_some(LogicalType::String);
+        Type::primitive_type_builder(column, physical)
+            .with_repetition(Repetition::OPTIONAL)
+            .with_logical_type(logical)
+            .build()
+            .map(Arc::new)
+    };
+    let schema = Type::group_type_builder("results")
+        .with_fields(table.columns.iter().zip(&types).map(field).collect::<Result<_, _>>()?)
+        .build()?;
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let mut file = SerializedFileWriter::new(out, Arc::new(schema), Arc::new(properties))?;
+    let mut group = file.next_row_group()?;
+    for (column, physical) in table.columns.iter().zip(types) {
+        let Some(writer) = group.next_column()? else { break };
+        match physical {
+            Physical::INT64 => write_column::<Int64Type>(writer, &cells(column), Value::as_i64),
+            Physical::DOUBLE => write_column::<DoubleType>(writer, &cells(column), Value::as_f64),
+            Physical::BOOLEAN => write_column::<BoolType>(writer, &cells(column), Value::as_bool),
+            _ => write_column::<ByteArrayType>(writer, &cells(column), |cell| {
+                (!cell.is_null()).then(|| ByteArray::from(show(cell).into_bytes()))
+            }),
+        }?;
+    }
+    group.close()?;
+    file.close()?;
+    Ok(())
+}
+
+fn write_column<T: DataType>(
+    mut writer: SerializedColumnWriter<'_>,
+    cells: &[&Value],
+    convert: impl Fn(&Value) -> Option<T::T>,
+) -> Result<()> {
+    let is_known: Vec<i16> = cells.iter().map(|cell| i16::from(!cell.is_null())).collect();
+    let values: Vec<T::T> = cells.iter().filter_map(|cell| convert(cell)).collect();
+    writer.typed::<T>().write_batch(&values, Some(&is_known), None)?;
+    Ok(writer.close()?)
+}

@@ -1,0 +1,8 @@
+//! From records to the results table, and from the table to files.
+
+pub mod collect;
+mod energy;
+pub mod export;
+mod row;
+pub mod select;
+pub mod table;

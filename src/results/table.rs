@@ -1,0 +1,182 @@
+//! The results table: its built-in columns, and rows in which an unknown figure is null.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+use crate::run::identity::RunId;
+
+pub const IDENTITY: &[&str] = &["sweep", "run_id", "config_id", "repeat", "status", "reason"];
+pub const PLACE: &[&str] = &[
+    "cluster",
+    "job_id",
+    "hosts",
+    "nodes",
+    "cpu_model",
+    "gpu_model",
+    "exclusive",
+    "attempts",
+    "started_at",
+    "power_cap_w",
+    "gpu_clock_mhz",
+];
+/// A `command` may fill these from its metrics.
+pub const QUALITY: &[&str] = &[
+    "accuracy",
+    "top5_accuracy",
+    "macro_f1",
+    "eval_loss",
+    "train_loss",
+    "epoch",
+    "steps",
+    "steps_per_epoch",
+    "samples",
+    "effective_batch_size",
+    "effective_learning_rate",
+];
+pub const TIME: &[&str] = &[
+    "duration_s",
+    "startup_s",
+    "train_s",
+    "eval_s",
+    "samples_per_s",
+    "gpu_hours",
+    "peak_memory_mib",
+    "wasted_s",
+];
+pub const ENERGY: &[&str] = &[
+    "energy_wh",
+    "cpu_energy_wh",
+    "dram_energy_wh",
+    "gpu_energy_wh",
+    "cpu_energy_basis",
+    "dram_energy_basis",
+    "gpu_energy_basis",
+    "energy_basis",
+    "measured_energy_wh",
+    "train_energy_wh",
+    "wasted_energy_wh",
+    "wasted_energy_basis",
+    "mean_power_w",
+    "mean_gpu_power_w",
+];
+pub const DERIVED: &[&str] = &[
+    "cpu_efficiency",
+    "gpu_efficiency",
+    "global_efficiency",
+    "node_energy_wh",
+    "node_energy_basis",
+    "facility_energy_wh",
+    "pue",
+    "carbon_intensity",
+    "co2_g",
+    "insights",
+    "notes",
+];
+const GROUPS: [&[&str]; 6] = [IDENTITY, PLACE, QUALITY, TIME, ENERGY, DERIVED];
+
+static POSITIONS: LazyLock<HashMap<&str, usize>> =
+    LazyLock::new(|| GROUPS.concat().into_iter().zip(0..).collect());
+
+pub fn is_built_in(name: &str) -> bool {
+    POSITIONS.contains_key(name)
+}
+
+/// The column of a parameter. A user's own may be called `steps`, and must not replace ours.
+pub fn parameter_column(name: &str) -> String {
+    if is_built_in(name) { format!("param_{name}") } else { name.to_owned() }
+}
+
+#[derive(Debug, Clone)]
+pub struct Row {
+    built_in: Box<[Value]>,
+    /// Parameters, then the program's own metrics.
+    own: Vec<(Box<str>, Value)>,
+}
+
+impl Row {
+    pub fn new() -> Self {
+        Self { built_in: vec![Value::Null; POSITIONS.len()].into(), own: Vec::new() }
+    }
+
+    pub fn get(&self, column: &str) -> &Value {
+        match POSITIONS.get(column) {
+            Some(&position) => &self.built_in[position],
+            None => self
+                .own
+                .iter()
+                .find(|(name, _)| **name == *column)
+                .map_or(&Value::Null, |(_, value)| value),
+        }
+    }
+
+    pub fn run_id(&self) -> Option<RunId> {
+        self.get("run_id").as_str()?.to_owned().try_into().ok()
+    }
+
+    /// Whether the column is taken: by vbsweep, or by something already set.
+    pub fn has(&self, column: &str) -> bool {
+        is_built_in(column) || self.own.iter().any(|(name, _)| **name == *column)
+    }
+
+    pub fn set(&mut self, column: &str, value: impl Into<Value>) {
+        match POSITIONS.get(column) {
+            Some(&position) => self.built_in[position] = value.into(),
+            None => self.own.push((column.into(), value.into())),
+        }
+    }
+
+    /// Keeps nine digits of a computed figure: more would be noise, fewer would break sums.
+    pub fn set_figure(&mut self, column: &str, figure: impl Into<Option<f64>>) {
+        self.set(
+            column,
+            figure.into().and_then(|figure| format!("{figure:.8e}").parse::<f64>().ok()),
+        );
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Table {
+    pub columns: Vec<String>,
+    pub rows: Vec<Row>,
+    /// The columns that tell the runs apart.
+    pub axes: Vec<String>,
+}
+
+impl Table {
+    /// Identity, then `parameters`, then `figures`, then whatever else the rows hold.
+    pub fn new(parameters: &[String], figures: &[&str], axes: Vec<String>, rows: Vec<Row>) -> Self {
+        let own = rows.iter().flat_map(|row| &row.own).map(|(name, _)| &**name);
+        let names = IDENTITY
+            .iter()
+            .copied()
+            .chain(parameters.iter().map(String::as_str))
+            .chain(figures.iter().copied())
+            .chain(own);
+        let mut seen = HashSet::new();
+        let columns = names.filter(|name| seen.insert(*name)).map(str::to_owned).collect();
+        Self { columns, rows, axes }
+    }
+
+    /// Each row as a JSON object, with its keys in the table's order.
+    pub fn objects(&self) -> impl Iterator<Item = impl Serialize> {
+        self.rows.iter().map(|row| Object { columns: &self.columns, row })
+    }
+}
+
+struct Object<'a> {
+    columns: &'a [String],
+    row: &'a Row,
+}
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.columns.len()))?;
+        for column in self.columns {
+            map.serialize_entry(column, self.row.get(column))?;
+        }
+        map.end()
+    }
+}

@@ -1,0 +1,37 @@
+//! What the supervisor and the trainer tell each other.
+//!
+//! The trainer reads a [`Job`] from standard input and writes [`Report`]s to standard output.
+//! Results never travel this way: they go to the journal, which outlives both processes.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::parameters::Parameters;
+use super::settings::Profiling;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Job {
+    /// The two programs are installed apart, and must be of one release.
+    pub version: String,
+    pub parameters: Parameters,
+    pub model_folder: PathBuf,
+    pub train_files: Vec<PathBuf>,
+    pub eval_files: Vec<PathBuf>,
+    /// The run's own cards, in the form of `CUDA_VISIBLE_DEVICES`; none for a CPU run.
+    pub gpus: Vec<String>,
+    pub profiling: Profiling,
+    pub journal: PathBuf,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    /// The trainer's profiler runs; the supervisor, which measured the launch, can stop.
+    Measuring,
+    Progress {
+        epoch: u64,
+        step: u64,
+        steps: u64,
+    },
+}

@@ -1,0 +1,150 @@
+//! What happens during an attempt, one JSON line at a time.
+//!
+//! Energy is written as increments, so whatever reached the disk before a SIGKILL still adds
+//! up, and the supervisor and the trainer can each measure a stretch of one run.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::Format;
+use super::settings::Profiling;
+use super::status::Verdict;
+use crate::energy::{Inventory, Measurement, Profiler, Sensors, Slice};
+
+const UNWRITABLE: &str = "cannot write the journal; is the disk or the quota full?";
+
+pub type Metrics = Map<String, Value>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Opened {
+        format: Format,
+        host: String,
+    },
+    Inventory(Inventory),
+    Energy(Slice),
+    /// The profiler stopped in good order, and every slice is here.
+    Measured,
+    PeakMemoryMib(f64),
+    /// The last value of each key is a column; with an `epoch`, it is also a point of a curve.
+    Metrics(Metrics),
+    /// Something that the user should know, such as rows that were left out.
+    Note(String),
+    Failure(Verdict),
+}
+
+#[derive(Debug, Clone)]
+pub struct Journal {
+    file: Arc<File>,
+    lost_a_slice: Arc<AtomicBool>,
+}
+
+impl Journal {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .map(|file| Self { file: Arc::new(file), lost_a_slice: Arc::default() })
+    }
+
+    /// One write a line, so that lines from two threads or processes do not mix.
+    pub fn append(&self, event: &Event) -> io::Result<()> {
+        let mut line = serde_json::to_vec(event)?;
+        line.push(b'\n');
+        (&*self.file).write_all(&line)
+    }
+
+    /// Starts a profiler that writes here, unless a sensor that the grid requires is missing.
+    pub fn start_profiler(
+        &self,
+        sensors: Sensors,
+        profiling: &Profiling,
+        with_descendants: bool,
+    ) -> anyhow::Result<Profiler> {
+        for component in &profiling.require {
+            if let Some(why) = sensors.inventory.missing.get(component) {
+                anyhow::bail!("`energy.require` asks for measured {component} energy, but {why}");
+            }
+        }
+        self.append(&Event::Inventory(sensors.inventory.clone())).context(UNWRITABLE)?;
+        let journal = self.clone();
+        let sink = move |slice| {
+            if journal.append(&Event::Energy(slice)).is_err() {
+                journal.lost_a_slice.store(true, Ordering::Relaxed);
+            }
+        };
+        Ok(Profiler::start(sensors, profiling.interval.duration(), with_descendants, sink))
+    }
+
+    /// A run whose time and energy have a hole in them must not pass for a result.
+    pub fn finish_profiler(&self, profiler: Profiler) -> anyhow::Result<()> {
+        drop(profiler);
+        anyhow::ensure!(!self.lost_a_slice.load(Ordering::Relaxed), UNWRITABLE);
+        self.append(&Event::Measured).context(UNWRITABLE)
+    }
+}
+
+/// All that one node's journal says.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub host: String,
+    pub measurement: Measurement,
+    pub peak_memory_mib: Option<f64>,
+    pub metrics: Metrics,
+    pub history: Vec<Metrics>,
+    pub notes: Vec<String>,
+    pub failure: Option<Verdict>,
+}
+
+impl Summary {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let mut summary = Self::default();
+        let mut whole = false;
+        for line in BufReader::new(File::open(path)?).split(b'\n') {
+            match serde_json::from_slice(&line?) {
+                Ok(Event::Measured) => whole = true,
+                Ok(event) => summary.add(event),
+                Err(_) => summary.measurement.torn = true,
+            }
+        }
+        summary.measurement.torn |= !whole;
+        Ok(summary)
+    }
+
+    fn add(&mut self, event: Event) {
+        match event {
+            Event::Opened { host, .. } => self.host = host,
+            Event::Inventory(inventory) => self.measurement.inventory = inventory,
+            Event::Energy(slice) => self.measurement.add(slice),
+            Event::Metrics(metrics) => {
+                if let Some(epoch) = metrics.get("epoch") {
+                    match self
+                        .history
+                        .iter_mut()
+                        .rev()
+                        .take(8)
+                        .find(|point| point.get("epoch") == Some(epoch))
+                    {
+                        Some(point) => point.extend(metrics.clone()),
+                        None => self.history.push(metrics.clone()),
+                    }
+                }
+                self.metrics.extend(metrics);
+            }
+            Event::Measured => {}
+            Event::PeakMemoryMib(peak) => self.peak_memory_mib = Some(peak),
+            Event::Note(note) => self.notes.push(note),
+            Event::Failure(verdict) => drop(self.failure.get_or_insert(verdict)),
+        }
+    }
+}

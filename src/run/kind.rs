@@ -1,0 +1,250 @@
+//! The types of value that a key can take, and the one normal form of each value.
+
+use serde_json::{Map, Value, json};
+
+use crate::diagnostic::{Checked, Diagnostic, unknown};
+use crate::units::{self, Mebibytes, Overhead, Warmup, Watts};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Flag,
+    Count {
+        min: u64,
+    },
+    Seed,
+    /// Both ends are allowed.
+    Real {
+        min: f64,
+        max: f64,
+    },
+    /// Each choice is its normal spelling, then other spellings.
+    Choice(&'static [&'static [&'static str]]),
+    Text,
+    /// Text that may be empty.
+    Argument,
+    /// A list of texts; one text counts as a list of one.
+    Lines,
+    /// Like `Lines`, but one text is split as a shell would.
+    Words,
+    Environment,
+    Dataset,
+    /// Normalised to seconds.
+    Duration {
+        min_seconds: f64,
+    },
+    /// A map of names to durations.
+    Durations,
+    /// Some of `cpu`, `dram` and `gpu`.
+    Components,
+    /// `300W` or `24%`.
+    Overhead,
+    /// Normalised to MiB.
+    Memory,
+    /// Normalised to watts.
+    Power,
+    PowerCap,
+    Clock,
+    Warmup,
+}
+
+pub const POSITIVE: Kind = Kind::Count { min: 1 };
+pub const WHOLE: Kind = Kind::Count { min: 0 };
+pub const NOT_NEGATIVE: Kind = Kind::Real { min: 0.0, max: f64::INFINITY };
+pub const FRACTION: Kind = Kind::Real { min: 0.0, max: 1.0 };
+pub const LENGTH_OF_TIME: Kind = Kind::Duration { min_seconds: 1.0 };
+const COMPONENT: Kind = Kind::Choice(&[&["cpu"], &["dram", "ram"], &["gpu"]]);
+
+/// Counts multiply (batch x accumulation x ranks), and must not overflow when they do.
+const MAX_COUNT: u64 = u32::MAX as u64;
+
+pub const DATASET_KEYS: &[(&str, Kind)] = &[
+    ("name", Kind::Text),
+    ("train", Kind::Lines),
+    ("eval", Kind::Lines),
+    ("text", Kind::Lines),
+    ("label", Kind::Text),
+    ("labels", Kind::Choice(&[&["cvss"]])),
+    ("eval_fraction", Kind::Real { min: 0.0001, max: 0.9 }),
+];
+
+impl Kind {
+    /// The normal form of `raw`, whose scalars are still text.
+    pub fn normalise(self, raw: &Value) -> Checked<Value> {
+        match (self, raw) {
+            (Self::Dataset, Value::Object(keys)) => normal_dataset(keys),
+            (Self::Environment, Value::Object(variables)) => normal_environment(variables),
+            (Self::Lines | Self::Words, Value::Array(items)) => {
+                // An expression may render an item away.
+                items
+                    .iter()
+                    .filter(|item| *item != "")
+                    .map(|item| Self::Text.normalise(item))
+                    .collect()
+            }
+            (Self::Components, Value::Array(items)) => {
+                items.iter().map(|item| COMPONENT.normalise(item)).collect()
+            }
+            (Self::Durations, Value::Object(map)) => map
+                .iter()
+                .map(|(name, time)| Ok((name.clone(), LENGTH_OF_TIME.normalise(time)?)))
+                .collect(),
+            (_, Value::String(text)) => self.parse(text),
+            (_, Value::Array(_)) => Err(Diagnostic::new("takes one value, not a list")
+                .help("to try several values, move the key under `matrix`")),
+            _ => Err(Diagnostic::new("needs a single value")
+                .help("put quotes around a value that holds `: `")),
+        }
+    }
+
+    pub fn parse(self, text: &str) -> Checked<Value> {
+        let wrong =
+            |what: &str, help: &str| Diagnostic::new(format!("`{text}` is not {what}")).help(help);
+        if text.contains('\0') {
+            return Err(Diagnostic::new("holds a NUL character, which no program can receive")
+                .help("remove it"));
+        }
+        Ok(match self {
+            Self::Flag => match text.trim().to_lowercase().as_str() {
+                "true" | "yes" | "on" | "1" => json!(true),
+                "false" | "no" | "off" | "0" => json!(false),
+                _ => return Err(wrong("true or false", "write `true` or `false`")),
+            },
+            Self::Count { min } => json!(whole_number(text, min, MAX_COUNT)?),
+            Self::Seed => json!(whole_number(text, 0, i64::MAX as u64)?),
+            Self::Real { min, max } => match units::parse_number(text) {
+                Some(number) if (min..=max).contains(&number) => json!(units::tidy(number)),
+                Some(_) if max.is_finite() => {
+                    return Err(wrong("in range", &format!("use {min} to {max}")));
+                }
+                Some(_) => return Err(wrong("in range", &format!("use {min} or more"))),
+                None => {
+                    return Err(wrong(
+                        "a number",
+                        "write it like `0.01` or `5e-5`, with a point for decimals",
+                    ));
+                }
+            },
+            Self::Choice(choices) => {
+                let word = text.trim().to_lowercase().replace('-', "_");
+                let choice = choices.iter().find(|spellings| spellings.contains(&word.as_str()));
+                let names =
+                    || choices.iter().map(|spellings| spellings[0]).collect::<Vec<_>>().join(", ");
+                json!(
+                    choice.ok_or_else(|| wrong(
+                        "a known value",
+                        &format!("use one of: {}", names())
+                    ))?[0]
+                )
+            }
+            Self::Text | Self::Dataset if text.trim().is_empty() => {
+                return Err(Diagnostic::new("is empty").help("give it a value, or remove the key"));
+            }
+            Self::Text | Self::Argument | Self::Dataset => json!(text),
+            Self::Lines => json!([text]),
+            Self::Words => json!(
+                shlex::split(text).ok_or_else(|| wrong("a list of words", "close its quotes"))?
+            ),
+            Self::Environment => return Err(wrong("a map of variables", "write `{NAME: value}`")),
+            Self::Duration { min_seconds } => match units::parse_duration(text)?.as_secs_f64() {
+                seconds if seconds < min_seconds => {
+                    return Err(wrong("long enough", &format!("use at least {min_seconds}s")));
+                }
+                seconds => json!(seconds),
+            },
+            Self::Durations => return Err(wrong("a map of durations", "write `{short: 6h}`")),
+            Self::Components => json!([COMPONENT.parse(text)?]),
+            Self::Overhead => json!(text.parse::<Overhead>()?),
+            Self::Memory => json!(text.parse::<Mebibytes>()?),
+            Self::Power => json!(text.parse::<Watts>()?),
+            Self::PowerCap => json!(units::normal_power_cap(text)?),
+            Self::Clock => json!(units::normal_clock(text)?),
+            Self::Warmup => json!(text.parse::<Warmup>()?.to_string()),
+        })
+    }
+}
+
+fn whole_number(text: &str, min: u64, max: u64) -> Checked<u64> {
+    let as_real =
+        || units::parse_number(text).filter(|n| n.fract() == 0.0 && (0.0..9e15).contains(n));
+    let number = text.trim().parse::<u64>().ok().or_else(|| as_real().map(|number| number as u64));
+    number.filter(|number| (min..=max).contains(number)).ok_or_else(|| {
+        let help = match units::parse_number(text) {
+            Some(number) if number > max as f64 => format!("use at most {max}"),
+            Some(number) if number.fract() != 0.0 => {
+                "round it; in an expression, divide with `//`".to_owned()
+            }
+            _ => format!("write a number such as `{}`", min.max(8)),
+        };
+        Diagnostic::new(format!("`{text}` is not a whole number of {min} or more")).help(help)
+    })
+}
+
+fn normal_environment(variables: &Map<String, Value>) -> Checked<Value> {
+    for (name, value) in variables {
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_name {
+            return Err(Diagnostic::new(format!("`{name}` cannot name a variable"))
+                .help("use letters, digits and `_`"));
+        }
+        if value.as_str().is_none_or(|text| text.contains('\0')) {
+            return Err(Diagnostic::new(format!("`{name}` needs a single value"))
+                .help("write \"\" for an empty one"));
+        }
+    }
+    Ok(Value::Object(variables.clone()))
+}
+
+/// A list of one becomes its item, and a map with only a `name` becomes that name.
+fn normal_dataset(raw: &Map<String, Value>) -> Checked<Value> {
+    let mut keys = Map::new();
+    for (key, value) in raw.iter().filter(|(_, value)| !value.is_null()) {
+        let Some((_, kind)) = DATASET_KEYS.iter().find(|(name, _)| name == key) else {
+            return Err(unknown("key", key, DATASET_KEYS.iter().map(|(name, _)| *name)));
+        };
+        let value = match kind.normalise(value).map_err(|error| error.about(format!("`{key}`")))? {
+            Value::Array(items) if items.is_empty() => continue,
+            Value::Array(mut items) if items.len() == 1 => items.remove(0),
+            value => value,
+        };
+        keys.insert(key.clone(), value);
+    }
+    let has = |key| keys.contains_key(key);
+    let refuse = |message: &str, help: &str| Err(Diagnostic::new(message).help(help));
+    if !has("name") && !has("train") {
+        refuse("says nothing of where the data is", "give `name`, or `train` and `eval`")
+    } else if has("eval") && has("eval_fraction") {
+        refuse("has both `eval` and `eval_fraction`", "keep one of them")
+    } else if !has("name") && !has("eval") && !has("eval_fraction") {
+        refuse("has nothing to evaluate on", "add `eval: FILE`, or `eval_fraction: 0.1`")
+    } else if keys.len() == 1 {
+        Ok(keys["name"].clone())
+    } else {
+        Ok(Value::Object(keys))
+    }
+}
+
+/// What an unquoted scalar means under a key of no known type.
+pub fn infer(text: &str) -> Value {
+    let digits = text.trim_start_matches(['-', '+']);
+    let padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+    let is_integer = digits.chars().all(|c| c.is_ascii_digit());
+    match text {
+        "true" | "True" | "TRUE" => json!(true),
+        "false" | "False" | "FALSE" => json!(false),
+        // `007`, `2024_01` and a 30-digit id are names that a number would not give back.
+        _ if padded || text.contains('_') || text.trim() != text => json!(text),
+        _ if is_integer => text.parse::<i64>().map_or_else(|_| json!(text), Value::from),
+        _ => units::parse_number(text)
+            .map_or_else(|| json!(text), |number| json!(units::tidy(number))),
+    }
+}
+
+/// A value as it is shown in a message or a table cell.
+pub fn show(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,82 @@
+//! `record.json`: how an attempt ended, and its raw figures.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::journal::Summary;
+use super::settings::Resources;
+use super::status::Verdict;
+use super::{Format, Launch, Run};
+use crate::units::Timestamp;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: Format,
+    pub vbsweep_version: String,
+    pub run: Run,
+    pub attempt: u32,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub fingerprint: Fingerprint,
+    pub job_id: Option<String>,
+    pub started_at: Timestamp,
+    pub ended_at: Timestamp,
+    #[serde(flatten)]
+    pub work: Work,
+    /// Earlier attempts that led to no result.
+    pub lost: Vec<Work>,
+}
+
+/// What one attempt did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// Whether the scheduler kept other jobs off the nodes.
+    pub reserved_nodes: bool,
+    pub nodes: Vec<Summary>,
+}
+
+/// The circumstances that change a run's results but are not in its id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint(BTreeMap<String, String>);
+
+impl Fingerprint {
+    /// Account, QOS, walltime and memory are left out: they decide whether a run ends, not how.
+    pub fn new(cluster: &str, resources: &Resources, launch: Launch) -> Self {
+        let parts = serde_json::json!({
+            "cluster": cluster,
+            "partition": resources.partition,
+            "constraint": resources.constraint,
+            "properties": resources.properties,
+            "nodes": resources.nodes,
+            "cpus": resources.cpus,
+            "exclusive": resources.exclusive,
+            "container": resources.container,
+            "setup": resources.setup,
+            "env": resources.env,
+            "launch": launch,
+        });
+        let parts = parts.as_object().into_iter().flatten();
+        Self(parts.map(|(name, value)| (name.clone(), super::kind::show(value))).collect())
+    }
+
+    /// Adds the revision or hash of `model` or `dataset`.
+    pub fn add(&mut self, name: &str, version: &str) {
+        self.0.insert(name.to_owned(), version.to_owned());
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// What both know and disagree on, such as "`cpus` was 4, is now 8".
+    pub fn changes(&self, new: &Self) -> Vec<String> {
+        let shown =
+            |value: &str| if value.is_empty() { "unset".to_owned() } else { value.to_owned() };
+        let change = |(name, old): (&String, &String)| {
+            let new = new.get(name).filter(|new| new != old)?;
+            Some(format!("`{name}` was {}, is now {}", shown(old), shown(new)))
+        };
+        self.0.iter().filter_map(change).collect()
+    }
+}

@@ -1,0 +1,48 @@
+//! Keys that a grid may hold but this version cannot carry out.
+//!
+//! Such a run fails before it starts. Running it without the key would put, say, an
+//! uncapped run's energy in a row labelled `power_cap: 70%`.
+
+use super::Run;
+use super::kind::show;
+use super::parameters::{Program, is_image_run};
+use super::settings::{Profiling, Resources};
+
+/// These work only at their default.
+const FIXED: &[&str] = &[
+    "power_cap",
+    "gpu_clock",
+    "gpu_memory_clock",
+    "precision",
+    "gradient_checkpointing",
+    "zero_stage",
+    "save_model",
+    "optimizer",
+    "momentum",
+];
+
+/// What the run asks for that cannot be done, each as the grid would write it.
+pub fn unsupported(run: &Run, resources: &Resources, profiling: &Profiling) -> Vec<String> {
+    let program = run.program();
+    let mut keys: Vec<&str> = FIXED.to_vec();
+    keys.retain(|name| {
+        program.find(name).is_some()
+            && run.value(name) != program.default_value(name, &run.parameters)
+    });
+    if program == Program::Trainer {
+        keys.extend(["gpus", "ranks"].into_iter().filter(|name| run.count(name) > Some(1)));
+        keys.extend(
+            run.value("schedule").filter(|schedule| schedule == "plateau").map(|_| "schedule"),
+        );
+    }
+    let written = |name: &str| format!("`{name}: {}`", show(&run.value(name).unwrap_or_default()));
+    let others = [
+        (program == Program::Trainer && is_image_run(&run.parameters), "image models"),
+        (resources.nodes > 1, "runs on several nodes"),
+        (resources.max_requeues > Some(0), "`max_requeues`"),
+        (resources.checkpoint_every.is_some(), "`checkpoint_every`"),
+        (profiling.idle_baseline.is_some_and(|time| time.0 > 0.0), "`idle_baseline`"),
+    ];
+    let others = others.into_iter().filter(|(asked, _)| *asked).map(|(_, what)| what.to_owned());
+    keys.into_iter().map(written).chain(others).collect()
+}

@@ -1,0 +1,168 @@
+//! A run's parameters as the built-in trainer reads them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::parameters::{Parameters, Program};
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::units::Warmup;
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Training {
+    pub pretrained: bool,
+    pub epochs: Option<u64>,
+    pub max_steps: Option<u64>,
+    pub seed: u64,
+    pub max_length: Option<usize>,
+    pub train_limit: Option<usize>,
+    pub eval_limit: Option<usize>,
+    pub subset: Subset,
+    pub data_seed: u64,
+    batch_size: Option<usize>,
+    global_batch_size: Option<usize>,
+    eval_batch_size: Option<usize>,
+    pub gradient_accumulation: usize,
+    pub workers: usize,
+    pub prefetch: usize,
+    pub shuffle: bool,
+    pub padding: Padding,
+    pub group_by_length: bool,
+    learning_rate: f64,
+    lr_scaling: Scaling,
+    base_global_batch_size: Option<usize>,
+    pub schedule: Schedule,
+    pub warmup: Warmup,
+    pub weight_decay: f64,
+    pub max_grad_norm: f64,
+    pub dropout: Option<f64>,
+    gpus: Option<usize>,
+    ranks: Option<usize>,
+    pub threads: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subset {
+    Stratified,
+    First,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Padding {
+    None,
+    Longest,
+    MaxLength,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Scaling {
+    None,
+    Linear,
+    Sqrt,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Schedule {
+    Linear,
+    Cosine,
+    Plateau,
+    Constant,
+}
+
+/// Parameters that contradict each other; `key` is the one to point at.
+#[derive(Debug)]
+pub struct Conflict {
+    pub key: &'static str,
+    pub diagnostic: Box<Diagnostic>,
+}
+
+impl Training {
+    pub fn new(parameters: &Parameters) -> Checked<Self> {
+        let complete = Program::Trainer.complete(parameters).into_iter().collect();
+        serde_json::from_value(Value::Object(complete))
+            .map_err(|error| Diagnostic::new(format!("the run's parameters are damaged: {error}")))
+    }
+
+    pub fn check(&self) -> Result<(), Conflict> {
+        let conflict = |key, message: String, help: &str| {
+            Err(Conflict { key, diagnostic: Box::new(Diagnostic::new(message).help(help)) })
+        };
+        if self.batch_size.is_some() && self.global_batch_size.is_some() {
+            let message = "`batch_size` and `global_batch_size` are both set".into();
+            return conflict(
+                "global_batch_size",
+                message,
+                "keep one; `batch_size: null` unsets it in a variant",
+            );
+        }
+        if let Some(global) =
+            self.global_batch_size.filter(|global| !global.is_multiple_of(self.batches_per_step()))
+        {
+            let (ranks, accumulation) = (self.ranks(), self.gradient_accumulation);
+            let message = format!(
+                "a global batch of {global} does not divide among {ranks} ranks with accumulation {accumulation}"
+            );
+            return conflict(
+                "global_batch_size",
+                message,
+                &format!("use a multiple of {}", self.batches_per_step()),
+            );
+        }
+        if self.lr_scaling != Scaling::None && self.base_global_batch_size.is_none() {
+            let message = "`lr_scaling` has no batch size to scale from".into();
+            return conflict(
+                "lr_scaling",
+                message,
+                "set `base_global_batch_size` to the batch that `learning_rate` was chosen for",
+            );
+        }
+        Ok(())
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.ranks.or(self.gpus).unwrap_or(1).max(1)
+    }
+
+    fn batches_per_step(&self) -> usize {
+        self.ranks() * self.gradient_accumulation
+    }
+
+    /// Samples a device in one forward pass.
+    pub fn batch_size(&self) -> usize {
+        let from_global = self.global_batch_size.map(|global| global / self.batches_per_step());
+        from_global.or(self.batch_size).unwrap_or(1).max(1)
+    }
+
+    pub fn eval_batch_size(&self) -> usize {
+        self.eval_batch_size.unwrap_or_else(|| self.batch_size())
+    }
+
+    /// Samples an optimiser step.
+    pub fn effective_batch_size(&self) -> usize {
+        self.batch_size().saturating_mul(self.batches_per_step())
+    }
+
+    pub fn effective_learning_rate(&self) -> f64 {
+        let growth =
+            self.effective_batch_size() as f64 / self.base_global_batch_size.unwrap_or(1) as f64;
+        crate::units::tidy(match self.lr_scaling {
+            Scaling::None => self.learning_rate,
+            Scaling::Linear => self.learning_rate * growth,
+            Scaling::Sqrt => self.learning_rate * growth.sqrt(),
+        })
+    }
+
+    /// The last step of an epoch may be short; no sample is dropped.
+    pub fn steps_per_epoch(&self, samples: usize) -> u64 {
+        samples.div_ceil(self.effective_batch_size()) as u64
+    }
+
+    pub fn total_steps(&self, samples: usize) -> u64 {
+        self.max_steps.unwrap_or_else(|| {
+            self.steps_per_epoch(samples).saturating_mul(self.epochs.unwrap_or(1))
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Renders a job script from the scheduler's template, or the user's own.
+
+use serde::Serialize;
+use tera::{Context, Kwargs, State, Tera};
+
+use super::profile::Cluster;
+use super::slurm;
+use crate::diagnostic::{Checked, Diagnostic, counted};
+use crate::run::settings::{Resources, Seconds};
+use crate::units::clock_time;
+
+const PREPARE: &str = include_str!("../../templates/prepare.sh.tera");
+
+/// One job array.
+#[derive(Debug, Serialize)]
+pub struct Request<'a> {
+    pub sweep_name: &'a str,
+    pub resources: &'a Resources,
+    pub runs: usize,
+    /// Paths, as the script writes them.
+    pub vbsweep: &'a str,
+    pub submission: &'a str,
+    pub logs: &'a str,
+}
+
+pub struct Renderer<'a> {
+    tera: Tera,
+    cluster: &'a Cluster,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(cluster: &'a Cluster) -> Checked<Self> {
+        let mut tera = Tera::new();
+        tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| shell_quote(text));
+        tera.register_filter("sbatch", |text: &str, _: Kwargs, _: &State| slurm::quote(text));
+        let script = cluster.template.as_deref().unwrap_or(cluster.scheduler().template());
+        tera.add_raw_templates([("prepare.sh.tera", PREPARE), ("script", script)])
+            .map_err(broken)?;
+        Ok(Self { tera, cluster })
+    }
+
+    pub fn render(&self, request: &Request<'_>) -> Checked<String> {
+        let resources = request.resources;
+        let runs_per_job = resources.runs_per_job().min(request.runs);
+        let raw = |directive: &String| {
+            directive.trim_start_matches("#SBATCH").trim_start_matches("#OAR").trim().to_owned()
+        };
+        let mut context = Context::from_serialize(request).map_err(broken)?;
+        context.insert("summary", &counted(request.runs, "run"));
+        context.insert(
+            "job_name",
+            &request.sweep_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
+        );
+        context.insert("jobs", &request.runs.div_ceil(resources.runs_per_job()));
+        context.insert(
+            "walltime",
+            &resources
+                .walltime
+                .map(|run| clock_time(Seconds(run.0 * runs_per_job as f64).duration())),
+        );
+        context.insert("memory", &resources.memory.map(|memory| memory.to_string()));
+        context.insert("directives", &resources.directives.iter().map(raw).collect::<Vec<_>>());
+        context.insert("env", &resources.env.iter().collect::<Vec<_>>());
+        context.insert("login_shell", &self.cluster.login_shell);
+        context.insert("hardware", &self.cluster.hardware);
+        self.tera.render("script", &context).map_err(broken)
+    }
+}
+
+/// `text` as one word for a shell.
+pub fn shell_quote(text: &str) -> String {
+    // Only a NUL cannot be quoted, and neither paths nor grid values can hold one.
+    shlex::try_quote(text).unwrap_or_default().into_owned()
+}
+
+fn broken(error: tera::Error) -> Diagnostic {
+    Diagnostic::new(format!("the profile's template fails: {error}"))
+        .help("start from the built-in one in templates/")
+}

@@ -1,0 +1,131 @@
+//! `runs/<run_id>/`: attempts, and the one record.
+//!
+//! An attempt writes its record beside its journal, looks for a successor, and only then renames
+//! it into place. A successor first removes that draft. So whichever way the two interleave,
+//! either the successor sees the record or the record is never published.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::files;
+use crate::run::journal::Summary;
+use crate::run::record::{Record, Work};
+use crate::run::status::Owner;
+
+const RECORD: &str = "record.json";
+const DRAFT: &str = "record.draft";
+
+#[derive(Debug, Clone)]
+pub struct RunFolder(pub PathBuf);
+
+#[derive(Debug, Clone)]
+pub struct Attempt {
+    run: RunFolder,
+    pub number: u32,
+}
+
+impl RunFolder {
+    pub fn record(&self) -> Result<Option<Record>> {
+        files::read_json(&self.0.join(RECORD))
+    }
+
+    pub fn attempt(&self, number: u32) -> Attempt {
+        Attempt { run: self.clone(), number }
+    }
+
+    pub fn latest_attempt(&self) -> Option<Attempt> {
+        let number = |entry: std::fs::DirEntry| {
+            entry.file_name().to_str()?.strip_prefix("attempt-")?.parse().ok()
+        };
+        self.0
+            .read_dir()
+            .ok()?
+            .flatten()
+            .filter_map(number)
+            .max()
+            .map(|number| self.attempt(number))
+    }
+
+    /// Creates attempt `number`. `None` when another supervisor got there first.
+    pub fn claim(&self, number: u32, owner: &Owner) -> Result<Option<Attempt>> {
+        let attempt = self.attempt(number);
+        if !files::create_folder(&attempt.folder(), |draft| {
+            files::write_json(&draft.join("owner"), owner)
+        })? {
+            return Ok(None);
+        }
+        let _ = std::fs::remove_file(self.attempt(number - 1).folder().join(DRAFT));
+        Ok(Some(attempt))
+    }
+
+    /// Makes the run pending again. Its record is kept, in its latest attempt.
+    pub fn retire(&self) -> Result<()> {
+        let attempt = self.latest_attempt().unwrap_or_else(|| self.attempt(1));
+        let set_aside = std::fs::create_dir_all(attempt.folder())
+            .and_then(|()| std::fs::rename(self.0.join(RECORD), attempt.folder().join(RECORD)));
+        set_aside.with_context(|| format!("cannot set the record of {} aside", self.0.display()))
+    }
+}
+
+impl Attempt {
+    pub fn folder(&self) -> PathBuf {
+        self.run.0.join(format!("attempt-{}", self.number))
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.folder().join("log.txt")
+    }
+
+    pub fn journal(&self, node: usize) -> PathBuf {
+        self.folder().join(format!("journal-{node}.jsonl"))
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        files::read_json(&self.folder().join("owner")).ok().flatten()
+    }
+
+    pub fn write_owner(&self, owner: &Owner) -> Result<()> {
+        files::write_json(&self.folder().join("owner"), owner)
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.folder().join(RECORD).exists()
+    }
+
+    pub fn is_superseded(&self) -> bool {
+        self.run.attempt(self.number + 1).folder().exists()
+    }
+
+    /// What its journals say so far.
+    pub fn work(&self) -> Work {
+        let nodes = (0..).map_while(|node| Summary::read(&self.journal(node)).ok()).collect();
+        Work { reserved_nodes: self.owner().is_some_and(|owner| owner.reserved_nodes), nodes }
+    }
+
+    /// The work of the attempts before this one, back to the last result that was set aside.
+    pub fn lost_before(&self) -> Vec<Work> {
+        let earlier = (1..self.number).rev().map(|number| self.run.attempt(number));
+        let mut lost: Vec<Work> = earlier
+            .take_while(|attempt| !attempt.is_retired())
+            .map(|attempt| attempt.work())
+            .collect();
+        lost.reverse();
+        lost
+    }
+
+    /// False when a successor has taken the run over.
+    pub fn publish(&self, record: &Record) -> Result<bool> {
+        let draft = self.folder().join(DRAFT);
+        files::write_json(&draft, record)?;
+        if self.is_superseded() {
+            return Ok(false);
+        }
+        match std::fs::rename(&draft, self.run.0.join(RECORD)) {
+            Err(_) if self.is_superseded() => Ok(false),
+            renamed => renamed
+                .map(|()| true)
+                .with_context(|| format!("cannot publish {}", draft.display())),
+        }
+    }
+}

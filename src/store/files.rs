@@ -1,0 +1,97 @@
+//! Reading and writing whole files, so that a reader never sees half of one.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::{Builder, TempDir};
+
+/// Modes before the umask. Temporary files would otherwise be private, and teams share sweeps.
+pub const PLAIN: u32 = 0o666;
+pub const EXECUTABLE: u32 = 0o777;
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Replaces `path` with what `fill` writes, or leaves it as it was.
+pub fn replace(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
+) -> Result<()> {
+    let write = || -> Result<()> {
+        let mut file = BufWriter::new(
+            Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(parent(path))?,
+        );
+        fill(&mut file)?;
+        let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
+        // On NFS and Lustre, a full disk may show only here.
+        file.as_file().sync_data()?;
+        file.persist(path).map_err(|error| error.error)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write(path: &Path, mode: u32, bytes: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, mode, |file| Ok(file.write_all(bytes.as_ref())?))
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, PLAIN, serde_json::to_string_pretty(value)? + "\n")
+}
+
+pub fn write_lines<T: Serialize>(
+    out: &mut dyn Write,
+    items: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    for item in items {
+        serde_json::to_writer(&mut *out, &item).map_err(io::Error::from)?;
+        out.write_all(b"\n")?;
+    }
+    Ok(())
+}
+
+/// `None` when the file does not exist.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = || match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => anyhow::Ok(None),
+        bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    let read = || {
+        let lines = BufReader::new(File::open(path)?).lines().enumerate();
+        lines
+            .map(|(index, line)| {
+                serde_json::from_str(&line?).with_context(|| format!("line {}", index + 1))
+            })
+            .collect::<Result<_>>()
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Makes the folder `path` with what `fill` puts in it. False when it exists already:
+/// a rename onto a folder that is not empty fails, on every file system, for all but one.
+pub fn create_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<bool> {
+    let create = || -> Result<bool> {
+        std::fs::create_dir_all(parent(path))?;
+        let draft: TempDir = Builder::new()
+            .permissions(Permissions::from_mode(EXECUTABLE))
+            .tempdir_in(parent(path))?;
+        fill(draft.path())?;
+        match std::fs::rename(draft.path(), path) {
+            // NFS can report a failure for a rename that it did carry out.
+            Err(_) if path.exists() => Ok(!draft.path().exists()),
+            renamed => Ok(renamed.map(|()| true)?),
+        }
+    };
+    create().with_context(|| format!("cannot create {}", path.display()))
+}

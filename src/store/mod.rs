@@ -1,0 +1,9 @@
+//! The sweep folder. It has no locks, because `flock` is unreliable on Lustre and NFS:
+//! every change is the rename of something that is already whole.
+
+pub mod attempt;
+pub mod files;
+pub mod liveness;
+pub mod state;
+pub mod submission;
+pub mod sweep;

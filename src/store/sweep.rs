@@ -1,0 +1,159 @@
+//! The top of a sweep folder: `sweep.json`, `runs.jsonl` and the scripts.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::attempt::RunFolder;
+use super::files;
+use crate::diagnostic::Diagnostic;
+use crate::run::identity::{ConfigId, RunId};
+use crate::run::settings::Facility;
+use crate::run::{Format, Run};
+use crate::scheduler::profile::Cluster;
+use crate::workload::inputs::{Input, Request};
+
+const MANIFEST: &str = "sweep.json";
+const RUNS: &str = "runs.jsonl";
+pub const GRID_COPY: &str = "grid.yaml";
+/// Where sweeps go by default.
+pub const SWEEPS: &str = "sweeps";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: Format,
+    pub vbsweep_version: String,
+    pub name: String,
+    pub cluster: Cluster,
+    pub facility: Facility,
+    pub grid_folder: PathBuf,
+    pub axes: Vec<String>,
+    /// The parameters that the table shows, the axes first.
+    pub columns: Vec<String>,
+    pub baseline: ConfigId,
+    pub inputs: Vec<Pin>,
+    /// Together they hold every run once.
+    pub scripts: Vec<Script>,
+}
+
+/// The files that every run of the sweep must use for a model or a data set.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Pin {
+    pub request: Request,
+    pub input: Input,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Script {
+    pub file: String,
+    pub submission: String,
+}
+
+impl Manifest {
+    pub fn pinned(&self, request: &Request) -> Option<&Input> {
+        self.inputs.iter().find(|pin| pin.request == *request).map(|pin| &pin.input)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Sweep {
+    pub root: PathBuf,
+    pub manifest: Manifest,
+}
+
+impl Sweep {
+    pub fn exists(root: &Path) -> bool {
+        root.join(MANIFEST).exists()
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let not_a_sweep = || {
+            Diagnostic::new(format!(
+                "{} is not a sweep folder: it has no {MANIFEST}",
+                root.display()
+            ))
+            .help("name the folder that `vbsweep generate` wrote")
+        };
+        if !Self::exists(root) {
+            return Err(not_a_sweep().into());
+        }
+        Ok(Self {
+            root: root.to_owned(),
+            manifest: files::read_json(&root.join(MANIFEST))?.ok_or_else(not_a_sweep)?,
+        })
+    }
+
+    /// The named folders; with none, the current one if it is a sweep, else those under `sweeps/`.
+    pub fn find(roots: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut roots = roots.to_vec();
+        if roots.is_empty() && Self::exists(Path::new(".")) {
+            roots.push(".".into());
+        } else if roots.is_empty() {
+            roots.extend(
+                Path::new(SWEEPS)
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path())
+                    .filter(|root| Self::exists(root)),
+            );
+            roots.sort();
+        }
+        if roots.is_empty() {
+            return Err(Diagnostic::new("there is no sweep here or under sweeps/")
+                .help("name its folder, or make one with `vbsweep generate GRID`")
+                .into());
+        }
+        let mut seen = std::collections::HashSet::new();
+        roots.retain(|root| seen.insert(root.canonicalize().unwrap_or_else(|_| root.clone())));
+        roots.iter().map(|root| Self::open(root)).collect()
+    }
+
+    /// In grid order.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        files::read_lines(&self.root.join(RUNS))
+    }
+
+    pub fn run_folder(&self, id: &RunId) -> RunFolder {
+        RunFolder(self.root.join("runs").join(id.as_str()))
+    }
+
+    /// Every run that was ever started here, whether the grid still has it or not.
+    pub fn started(&self) -> Result<Vec<RunId>> {
+        let folder = self.root.join("runs");
+        if !folder.exists() {
+            return Ok(Vec::new());
+        }
+        let entries = folder
+            .read_dir()
+            .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
+            .with_context(|| format!("cannot list {}", folder.display()))?;
+        let mut ids: Vec<RunId> = entries
+            .iter()
+            .filter_map(|entry| entry.file_name().into_string().ok()?.try_into().ok())
+            .collect();
+        ids.sort();
+        Ok(ids)
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    /// Writes all but the scripts. The manifest goes first: it marks the folder as a sweep's.
+    pub fn write(&self, grid_text: &str, runs: &[Run]) -> Result<()> {
+        // Slurm and OAR fail a job without a word when its log's folder is missing.
+        let deepest = if self.manifest.cluster.scheduler().is_local() {
+            self.root.clone()
+        } else {
+            self.logs()
+        };
+        std::fs::create_dir_all(&deepest)
+            .with_context(|| format!("cannot create {}", deepest.display()))?;
+        files::write_json(&self.root.join(MANIFEST), &self.manifest)?;
+        files::replace(&self.root.join(RUNS), files::PLAIN, |file| files::write_lines(file, runs))?;
+        files::write(&self.root.join(GRID_COPY), files::PLAIN, grid_text)
+    }
+}

@@ -1,0 +1,221 @@
+//! Labelled texts from a data set's files. A row that cannot be used is counted, never hidden.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+use super::dataset::Dataset;
+use super::rows::{self, Consumer};
+use crate::diagnostic::{Checked, Diagnostic, counted};
+use crate::hashing::{derive_seed, draw};
+use crate::units::parse_number;
+
+const TEXT_COLUMNS: &[&str] = &["text", "sentence", "content", "review", "description"];
+const LABEL_COLUMNS: &[&str] = &["label", "labels", "class", "class_index", "category", "target"];
+/// In order of preference: a row's label comes from the first that it has.
+const CVSS_COLUMNS: &[&str] = &["cvss_v4_0", "cvss_v3_1", "cvss_v3_0", "cvss_v2_0"];
+const SEVERITIES: [(&str, f64); 4] =
+    [("Low", 4.0), ("Medium", 7.0), ("High", 9.0), ("Critical", f64::INFINITY)];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Example {
+    pub text: String,
+    /// An index into [`Examples::classes`].
+    pub class: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Examples {
+    pub train: Vec<Example>,
+    pub eval: Vec<Example>,
+    pub classes: Vec<String>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Examples {
+    pub fn read(
+        dataset: &Dataset,
+        train_files: &[PathBuf],
+        eval_files: &[PathBuf],
+        data_seed: u64,
+    ) -> Checked<Self> {
+        let mut notes = Vec::new();
+        let train = read_files(dataset, train_files, &mut notes)?;
+        let eval = read_files(dataset, eval_files, &mut notes)?;
+        let classes = classes(dataset, &train);
+        let indices: HashMap<&str, usize> =
+            classes.iter().enumerate().map(|(index, label)| (label.as_str(), index)).collect();
+        let number = |rows: Vec<(String, String)>| -> Checked<Vec<Example>> {
+            let example = |(text, label): (String, String)| {
+                match indices.get(label.as_str()) {
+                Some(&class) => Ok(Example { text, class }),
+                None => Err(Diagnostic::new(format!("the evaluation data has the label `{label}`, which the training data lacks (it has {})", preview(&classes)))
+                    .help("label both alike, and evaluate on a split that has labels")),
+            }
+            };
+            rows.into_iter().map(example).collect()
+        };
+        let (mut train, mut eval) = (number(train)?, number(eval)?);
+        if let Some(fraction) = dataset.eval_fraction {
+            // Split by the text itself, so that equal texts fall on one side.
+            let seed = derive_seed(data_seed, "eval_fraction", &[]);
+            (eval, train) = train.into_iter().partition(|example| {
+                (draw(seed, &example.text) as f64) < fraction * u64::MAX as f64
+            });
+        }
+        if train.is_empty() || eval.is_empty() {
+            let message = format!(
+                "the data has {} to train on and {} to evaluate on",
+                counted(train.len(), "row"),
+                eval.len()
+            );
+            return Err(
+                Diagnostic::new(message).help("give both splits rows with a text and a label")
+            );
+        }
+        if classes.len() < 2 {
+            return Err(Diagnostic::new(format!(
+                "every training row has the label {}",
+                preview(&classes)
+            ))
+            .help("name the right column in the `dataset` map's `label`"));
+        }
+        Ok(Self { train, eval, classes, notes })
+    }
+}
+
+fn preview(names: &[String]) -> String {
+    let shown: Vec<String> = names.iter().take(12).map(|name| format!("`{name:.40}`")).collect();
+    shown.join(", ") + if names.len() > shown.len() { ", ..." } else { "" }
+}
+
+/// Numbers in their order, then words in theirs.
+fn classes(dataset: &Dataset, rows: &[(String, String)]) -> Vec<String> {
+    if dataset.cvss {
+        return SEVERITIES.iter().map(|(name, _)| (*name).to_owned()).collect();
+    }
+    let labels: BTreeSet<&String> = rows.iter().map(|(_, label)| label).collect();
+    let mut labels: Vec<String> = labels.into_iter().cloned().collect();
+    labels.sort_by_key(|label| label.parse::<i64>().unwrap_or(i64::MAX));
+    labels
+}
+
+/// Pairs of text and label.
+fn read_files(
+    dataset: &Dataset,
+    files: &[PathBuf],
+    notes: &mut Vec<String>,
+) -> Checked<Vec<(String, String)>> {
+    let mut collector =
+        Collector { dataset, text_columns: 0, rows: Vec::new(), without_text: 0, without_label: 0 };
+    for file in files {
+        rows::read(file, &mut collector)?;
+        for (count, what) in
+            [(&mut collector.without_text, "text"), (&mut collector.without_label, "label")]
+        {
+            if *count > 0 {
+                notes.push(format!(
+                    "{}: left out {} with no {what}",
+                    file.display(),
+                    counted(std::mem::take(count), "row")
+                ));
+            }
+        }
+    }
+    Ok(collector.rows)
+}
+
+struct Collector<'a> {
+    dataset: &'a Dataset,
+    /// How many of a row's cells are text; the rest give the label.
+    text_columns: usize,
+    rows: Vec<(String, String)>,
+    without_text: usize,
+    without_label: usize,
+}
+
+impl Consumer for Collector<'_> {
+    fn columns(&mut self, header: &[String]) -> Checked<Vec<usize>> {
+        let fold = |name: &str| name.trim().to_lowercase().replace([' ', '-'], "_");
+        let find = |name: &str| {
+            header
+                .iter()
+                .position(|column| column == name)
+                .or_else(|| header.iter().position(|column| fold(column) == fold(name)))
+        };
+        let lacking = |key: &str, what: &str| {
+            Diagnostic::new(format!("has no {what} column (its columns: {})", preview(header)))
+                .help(format!(
+                    "give the file a header, or name the column in the `dataset` map's `{key}`"
+                ))
+        };
+        let named =
+            |key: &str, name: &String| find(name).ok_or_else(|| lacking(key, &format!("`{name}`")));
+        let usual = |key: &str, names: &[&str]| {
+            names.iter().find_map(|name| find(name)).ok_or_else(|| lacking(key, key))
+        };
+        let mut columns =
+            match (&self.dataset.text[..], find("class_index"), find("title"), find("description"))
+            {
+                // AG News's original form under the header that its best-known copy adds.
+                ([], Some(_), Some(title), Some(description)) => vec![title, description],
+                ([], ..) => vec![usual("text", TEXT_COLUMNS)?],
+                (names, ..) => {
+                    names.iter().map(|name| named("text", name)).collect::<Checked<_>>()?
+                }
+            };
+        self.text_columns = columns.len();
+        match &self.dataset.label {
+            Some(name) => columns.push(named("label", name)?),
+            None if self.dataset.cvss => {
+                usual("label", CVSS_COLUMNS)?;
+                columns.extend(CVSS_COLUMNS.iter().filter_map(|name| find(name)));
+            }
+            None => columns.push(usual("label", LABEL_COLUMNS)?),
+        }
+        Ok(columns)
+    }
+
+    fn row(&mut self, cells: Vec<String>) -> Checked<()> {
+        let (texts, labels) = cells.split_at(self.text_columns);
+        let text = texts.join(" ");
+        let is_given = |label: &&str| {
+            !label.is_empty() && !matches!(*label, "NaN" | "nan" | "NULL" | "null" | "#N/A")
+        };
+        match labels.iter().map(|label| label.trim()).find(is_given) {
+            _ if text.trim().is_empty() => self.without_text += 1,
+            None => self.without_label += 1,
+            Some(label) => self.rows.push((
+                text.trim().to_owned(),
+                if self.dataset.cvss { severity(label)? } else { class_name(label)? },
+            )),
+        }
+        Ok(())
+    }
+}
+
+fn decimal(cell: &str) -> Option<f64> {
+    parse_number(&cell.replace(',', ".")).filter(|_| !cell.contains('_'))
+}
+
+/// `2`, `2.0` and `2,0` are one class, as are `Sports` and `sports`.
+fn class_name(label: &str) -> Checked<String> {
+    match decimal(label) {
+        Some(number) if number.fract() == 0.0 => Ok(number.to_string()),
+        Some(_) => Err(Diagnostic::new(format!("the label `{label}` is a score, not a class"))
+            .help("use whole numbers or words; for CVSS scores, add `labels: cvss`")),
+        None => Ok(label.to_lowercase()),
+    }
+}
+
+fn severity(score: &str) -> Checked<String> {
+    let known = decimal(score).filter(|score| (0.0..=10.0).contains(score));
+    let name = known.and_then(|score| SEVERITIES.iter().find(|(_, below)| score < *below));
+    name.map(|(name, _)| (*name).to_owned()).ok_or_else(|| {
+        Diagnostic::new(format!("`{score}` is not a CVSS score"))
+            .help("use a number from 0 to 10, or leave the cell empty")
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,229 @@
+//! Reads chosen columns of a CSV, JSON Lines or Parquet file, as text.
+
+use std::path::Path;
+
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+use parquet::schema::types::Type;
+use serde_json::{Map, Value};
+
+use crate::diagnostic::{Checked, Diagnostic};
+use crate::run::kind::show;
+
+/// A header may stand below this many title rows.
+const TITLE_ROWS: usize = 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileKind {
+    Csv,
+    Json,
+    Parquet,
+}
+
+impl FileKind {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_lowercase().as_str() {
+            "csv" | "tsv" => Some(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Some(Self::Json),
+            "parquet" => Some(Self::Parquet),
+            _ => None,
+        }
+    }
+}
+
+/// What the reader of a table wants from it.
+pub trait Consumer {
+    /// The indices of the wanted columns, or why `header` does not have them.
+    fn columns(&mut self, header: &[String]) -> Checked<Vec<usize>>;
+
+    /// The wanted cells of one row; a missing value is an empty cell.
+    fn row(&mut self, cells: Vec<String>) -> Checked<()>;
+}
+
+pub fn read(path: &Path, consumer: &mut impl Consumer) -> Checked<()> {
+    let result = match FileKind::of(path).unwrap_or(FileKind::Csv) {
+        FileKind::Csv => read_csv(&crate::text::read(path)?, consumer),
+        FileKind::Json => read_json(&crate::text::read(path)?, consumer),
+        FileKind::Parquet => read_parquet(path, consumer),
+    };
+    result.map_err(|error| error.about(path.display()))
+}
+
+fn records(text: &str, delimiter: u8) -> csv::StringRecordsIntoIter<&[u8]> {
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes())
+        .into_records()
+}
+
+fn is_blank(record: &csv::StringRecord) -> bool {
+    record.iter().all(|cell| cell.trim().is_empty())
+}
+
+struct Layout {
+    delimiter: u8,
+    /// Records before the data.
+    skip: usize,
+    width: usize,
+    columns: Vec<usize>,
+    /// AG News's original form: no header, and a class from 1 to 4, a title and a description.
+    ag_news: bool,
+}
+
+/// The delimiter and the header are those with which the consumer finds its columns.
+fn find_layout(text: &str, consumer: &mut impl Consumer) -> Checked<Layout> {
+    let mut refusal: Option<(usize, Diagnostic)> = None;
+    for skip in 0..TITLE_ROWS {
+        for delimiter in *b",;\t|" {
+            let Some(Ok(record)) = records(text, delimiter)
+                .nth(skip)
+                .filter(|record| !record.as_ref().is_ok_and(is_blank))
+            else {
+                continue;
+            };
+            let is_class = |cell: &str| cell.trim().parse::<u8>().is_ok_and(|class| class > 0);
+            let ag_news = record.len() == 3
+                && is_class(&record[0])
+                && refusal.as_ref().is_none_or(|(width, _)| *width < 2);
+            let header: Vec<String> = match ag_news {
+                true => ["label", "text"].map(str::to_owned).into(),
+                false => record.iter().map(|name| name.trim().to_owned()).collect(),
+            };
+            match consumer.columns(&header) {
+                Ok(columns) => {
+                    return Ok(Layout {
+                        delimiter,
+                        skip: skip + usize::from(!ag_news),
+                        width: record.len(),
+                        columns,
+                        ag_news,
+                    });
+                }
+                Err(error)
+                    if refusal
+                        .as_ref()
+                        .is_none_or(|(width, _)| *width < 2 && header.len() > *width) =>
+                {
+                    refusal = Some((header.len(), error))
+                }
+                Err(_) => {}
+            }
+        }
+    }
+    Err(refusal.map_or_else(
+        || Diagnostic::new("is empty").help("check that this is the right file"),
+        |(_, error)| error,
+    ))
+}
+
+fn read_csv(text: &str, consumer: &mut impl Consumer) -> Checked<()> {
+    let layout = find_layout(text, consumer)?;
+    let mut records = records(text, layout.delimiter);
+    records.by_ref().take(layout.skip).for_each(drop);
+    while let Some(record) = records.next() {
+        let record = record.map_err(|error| Diagnostic::new(error.to_string()))?;
+        let start = record.position().map_or(0, |position| position.byte() as usize);
+        let written =
+            text.get(start..records.reader().position().byte() as usize).unwrap_or_default();
+        let blank_lines = written.len() - written.trim_start_matches('\n').len();
+        let line = record.position().map_or(0, csv::Position::line) + blank_lines as u64;
+        if is_blank(&record) {
+            continue;
+        }
+        let overflows = record.iter().skip(layout.width).any(|cell| !cell.trim().is_empty());
+        if overflows
+            || layout.columns.iter().any(|column| *column >= record.len())
+            || has_runaway_quote(written, &record)
+        {
+            let message = format!("line {line} is not a row of {} cells", layout.width);
+            return Err(Diagnostic::new(message).help("put a text in \"quotes\" if it holds the delimiter or a quote, and double the quotes inside it"));
+        }
+        let cell = |&column: &usize| match column {
+            0 if layout.ag_news => record[0]
+                .trim()
+                .parse::<i64>()
+                .map_or_else(|_| record[0].to_owned(), |class| class.saturating_sub(1).to_string()),
+            1 if layout.ag_news => format!("{} {}", &record[1], record.get(2).unwrap_or_default()),
+            _ => record[column].to_owned(),
+        };
+        consumer
+            .row(layout.columns.iter().map(cell).collect())
+            .map_err(|error| error.about(format!("line {line}")))?;
+    }
+    Ok(())
+}
+
+/// A quote that is never closed swallows the rows after it, and the csv crate lets it.
+/// A cell of several lines is real only if it is quoted by the rules.
+fn has_runaway_quote(written: &str, record: &csv::StringRecord) -> bool {
+    record.iter().any(|cell| {
+        cell.contains('\n') && !written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")))
+    })
+}
+
+/// One object a line, or one array of objects.
+fn read_json(text: &str, consumer: &mut impl Consumer) -> Checked<()> {
+    let invalid = |error: serde_json::Error| {
+        Diagnostic::new(error.to_string()).help("write one JSON object a line")
+    };
+    let objects: Vec<Map<String, Value>> = match text.trim_start().starts_with('[') {
+        true => serde_json::from_str(text).map_err(invalid)?,
+        false => serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .map_err(invalid)?,
+    };
+    let keys: std::collections::BTreeSet<&String> = objects.iter().flat_map(Map::keys).collect();
+    let header: Vec<String> = keys.into_iter().cloned().collect();
+    let columns = consumer.columns(&header)?;
+    for (index, object) in objects.into_iter().enumerate() {
+        let cell = |&column: &usize| match object.get(&header[column]) {
+            Some(Value::Array(_) | Value::Object(_)) => Err(nested(&header[column])),
+            value => Ok(value.map(show).unwrap_or_default()),
+        };
+        let cells: Checked<_> = columns.iter().map(cell).collect();
+        cells
+            .and_then(|cells| consumer.row(cells))
+            .map_err(|error| error.about(format!("object {}", index + 1)))?;
+    }
+    Ok(())
+}
+
+fn nested(column: &str) -> Diagnostic {
+    Diagnostic::new(format!("`{column}` holds a list or a map"))
+        .help("name a column of single values in the `dataset` map's `text` or `label`")
+}
+
+fn read_parquet(path: &Path, consumer: &mut impl Consumer) -> Checked<()> {
+    let invalid = |error: parquet::errors::ParquetError| {
+        Diagnostic::new(error.to_string()).help("check that the file is whole, and is Parquet")
+    };
+    let reader = SerializedFileReader::try_from(path).map_err(invalid)?;
+    let schema = reader.metadata().file_metadata().schema();
+    let header: Vec<String> =
+        schema.get_fields().iter().map(|field| field.name().to_owned()).collect();
+    let columns = consumer.columns(&header)?;
+    if let Some(&column) =
+        columns.iter().find(|&&column| !schema.get_fields()[column].is_primitive())
+    {
+        return Err(nested(&header[column]));
+    }
+    let wanted = columns.iter().map(|&column| schema.get_fields()[column].clone()).collect();
+    let projection =
+        Type::group_type_builder(schema.name()).with_fields(wanted).build().map_err(invalid)?;
+    for (index, row) in reader.get_row_iter(Some(projection)).map_err(invalid)?.enumerate() {
+        let cell = |(_, field): (String, Field)| match field {
+            Field::Null => String::new(),
+            Field::Double(number) if number.is_nan() => String::new(),
+            Field::Float(number) if number.is_nan() => String::new(),
+            Field::Str(text) => text,
+            Field::Bytes(bytes) => String::from_utf8_lossy(bytes.data()).into_owned(),
+            other => other.to_string(),
+        };
+        let cells = row.map_err(invalid)?.into_columns().into_iter().map(cell).collect();
+        consumer.row(cells).map_err(|error| error.about(format!("row {}", index + 1)))?;
+    }
+    Ok(())
+}
