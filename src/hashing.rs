@@ -46,3 +46,15 @@ pub fn shuffled(count: usize, seed: u64) -> Vec<usize> {
     order.sort_by_cached_key(|&index| draw(seed, (index as u64).to_le_bytes()));
     order
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Samples and splits rest on these. If this fails, mend the code, not the values.
+    #[test]
+    fn seeded_orders_are_the_same_in_every_release() {
+        assert_eq!(draw(0, ""), 0xef46_db37_51d8_e999);
+        assert_eq!(shuffled(8, derive_seed(42, "shuffle", &[1])), [3, 0, 4, 6, 2, 5, 7, 1]);
+    }
+}

@@ -50,7 +50,9 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
 pub fn print_table(header: &[String], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    for column in table.column_iter_mut() { column.set_padding((0, 2)); }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     print(|out| Ok(writeln!(out, "{}", table.trim_fmt())?))
 }
 

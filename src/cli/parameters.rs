@@ -9,18 +9,29 @@ use crate::run::kind::Kind;
 use crate::run::parameters::TABLE;
 
 pub fn run() -> Result<ExitCode> {
-    let quoted = |words: &mut dyn Iterator<Item = &str>| words.map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ");
+    let quoted = |words: &mut dyn Iterator<Item = &str>| {
+        words.map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
+    };
     output::print(|out| {
-        writeln!(out, "| Parameter | Default | Meaning | Can change accuracy | Aliases |\n|---|---|---|---|---|")?;
+        writeln!(
+            out,
+            "| Parameter | Default | Meaning | Can change accuracy | Aliases |\n|---|---|---|---|---|"
+        )?;
         for parameter in TABLE {
             let choices = match parameter.kind {
-                Kind::Choice(choices) => format!(" ({})", quoted(&mut choices.iter().map(|spellings| spellings[0]))),
+                Kind::Choice(choices) => {
+                    format!(" ({})", quoted(&mut choices.iter().map(|spellings| spellings[0])))
+                }
                 _ => String::new(),
             };
             let default = quoted(&mut parameter.default_text().into_iter());
             let aliases = quoted(&mut parameter.aliases.iter().copied());
             let matters = if parameter.changes_accuracy { "yes" } else { "no" };
-            writeln!(out, "| `{}` | {default} | {}{choices} | {matters} | {aliases} |", parameter.name, parameter.help)?;
+            writeln!(
+                out,
+                "| `{}` | {default} | {}{choices} | {matters} | {aliases} |",
+                parameter.name, parameter.help
+            )?;
         }
         Ok(())
     })?;

@@ -56,12 +56,12 @@ fn read_number(path: PathBuf) -> Option<u64> {
     read_line(path)?.parse().ok()
 }
 
-/// A socket's TDP. Unlike the energy, everyone may read it.
-pub fn tdp(sysfs: &Path) -> Option<Watts> {
-    let (_, zone) = zones(sysfs, true).pop_first()?;
-    let microwatts =
-        read_number(zone.join("constraint_0_max_power_uw")).filter(|limit| *limit > 0)?;
-    Some(Watts(microwatts as f64 / 1e6))
+/// A socket's TDP, and the number of sockets. Unlike the energy, everyone may read them.
+pub fn tdp(sysfs: &Path) -> Option<(Watts, u32)> {
+    let mut packages = zones(sysfs, true);
+    packages.retain(|(component, _), _| *component == Component::Cpu);
+    let limit = read_number(packages.values().next()?.join("constraint_0_max_power_uw"));
+    Some((Watts(limit.filter(|microwatts| *microwatts > 0)? as f64 / 1e6), packages.len() as u32))
 }
 
 pub fn discover(sysfs: &Path, mirrored_dies: bool) -> Result<Found, String> {

@@ -26,7 +26,10 @@ impl Sensors {
         let sysfs =
             std::env::var_os("VBSWEEP_SYSFS").map_or_else(|| PathBuf::from("/sys"), PathBuf::from);
         let (mut inventory, mirrored_dies) = node::describe();
-        inventory.cpu_tdp = powercap::tdp(&sysfs);
+        if let Some((tdp, sockets)) = powercap::tdp(&sysfs) {
+            // A container's /proc/cpuinfo may show only a part of the node.
+            (inventory.cpu_tdp, inventory.sockets) = (Some(tdp), sockets);
+        }
         inventory.gpus = gpus.len() as u32;
         let (mut found, no_gpu) = nvml::discover(gpus);
         let no_rapl = rapl::discover(&sysfs, mirrored_dies).map(|rapl| found.extend(rapl)).err();

@@ -1,11 +1,15 @@
 //! Tera expressions: compiled once, then evaluated for each run.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use regex::{Captures, Regex};
 use serde_json::Value;
 use tera::{Context, Delimiters, ErrorKind, Tera};
 
 use crate::diagnostic::{Checked, Diagnostic};
+use crate::units::parse_number;
 
 #[derive(Debug, Clone)]
 pub struct Expression {
@@ -41,7 +45,7 @@ impl Engine {
             return Ok(expression.clone());
         }
         let name = format!("expression {}", self.compiled.len());
-        self.tera.add_raw_template(&name, text).map_err(|error| explain(&error).help("write it like \"{{ batch_size * 2 }}\"; for literal braces, use {% raw %}...{% endraw %}"))?;
+        self.tera.add_raw_template(&name, &without_exponents(text)).map_err(|error| explain(&error).help("write it like \"{{ batch_size * 2 }}\"; for literal braces, use {% raw %}...{% endraw %}"))?;
         let mut needs: Vec<String> = self
             .tera
             .get_template_variables(&name)
@@ -97,6 +101,25 @@ impl Engine {
     }
 }
 
+/// Tera cannot read `2e-5`, which is how learning rates are written. It becomes `0.00002`.
+fn without_exponents(template: &str) -> Cow<'_, str> {
+    const QUOTED: &str = r#"'[^']*'|"[^"]*"|`[^`]*`"#;
+    static TAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"(?s)\{{%-?\s*raw\s*-?%\}}.*?endraw|\{{[{{%](?:{QUOTED}|.)*?[}}%]\}}"))
+            .expect("a valid pattern")
+    });
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r"{QUOTED}|\b\d+(?:\.\d+)?[eE][-+]?\d+\b")).expect("a valid pattern")
+    });
+    let decimal = |found: &Captures<'_>| {
+        parse_number(&found[0]).map_or_else(|| found[0].to_owned(), |number| number.to_string())
+    };
+    TAG.replace_all(template, |tag: &Captures<'_>| match &tag[0] {
+        raw if raw.ends_with("endraw") => raw.to_owned(),
+        tag => NUMBER.replace_all(tag, decimal).into_owned(),
+    })
+}
+
 fn explain(error: &tera::Error) -> Diagnostic {
     let cause = match error.kind() {
         ErrorKind::SyntaxError(report) | ErrorKind::RenderingError(report) => {
@@ -111,4 +134,21 @@ fn explain(error: &tera::Error) -> Diagnostic {
             .to_owned(),
     };
     Diagnostic::new(format!("the expression fails: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exponents_are_numbers_inside_a_tag_and_text_everywhere_else() {
+        let mut engine = Engine::new();
+        let text = "1e-3 {{ 2.5e2 + x1e2 }} {{ '1e-3' }} {% set y = 1E-1 %}{{ y }} {% raw %}{{ 1e-3 }}{% endraw %}";
+        let expression = engine.compile(text).unwrap();
+        assert_eq!(expression.needs, ["x1e2"]);
+        assert_eq!(
+            engine.render(&expression, &|_| Some(1.into())).unwrap(),
+            "1e-3 251 1e-3 0.1 {{ 1e-3 }}"
+        );
+    }
 }

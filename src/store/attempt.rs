@@ -129,3 +129,45 @@ impl Attempt {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn owner() -> Owner {
+        from_value(json!({"format": 1, "host": "a", "cluster": "c", "reserved_nodes": false, "started_at": 0, "heartbeat_at": 0, "ended": false})).unwrap()
+    }
+
+    fn record(attempt: u32) -> Record {
+        let run = json!({"format": 1, "run_id": "r00000000000000", "config_id": "c0", "repeat": 0, "parameters": {}});
+        from_value(json!({
+            "format": 1, "vbsweep_version": "", "run": run, "attempt": attempt, "status": "done", "fingerprint": {},
+            "started_at": 0, "ended_at": 0, "reserved_nodes": false, "nodes": [], "lost": [],
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn of_many_claims_on_one_attempt_exactly_one_wins() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = RunFolder(root.path().join("run"));
+        let won = std::thread::scope(|scope| {
+            let claims: Vec<_> =
+                (0..16).map(|_| scope.spawn(|| folder.claim(1, &owner()).unwrap())).collect();
+            claims.into_iter().filter_map(|claim| claim.join().unwrap()).count()
+        });
+        assert_eq!((won, folder.0.read_dir().unwrap().count()), (1, 1));
+    }
+
+    #[test]
+    fn a_superseded_attempt_cannot_publish() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = RunFolder(root.path().to_owned());
+        let [first, second] = [1, 2].map(|number| folder.claim(number, &owner()).unwrap().unwrap());
+        assert!(second.publish(&record(2)).unwrap());
+        assert!(!first.publish(&record(1)).unwrap());
+        assert_eq!(folder.record().unwrap(), Some(record(2)));
+    }
+}

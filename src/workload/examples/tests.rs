@@ -1,1 +1,129 @@
+use serde_json::{Value, json};
 
+use super::*;
+
+/// `text` as both splits, or as the one that `eval_fraction` divides.
+fn read_with(name: &str, text: &str, dataset: Value) -> Checked<Examples> {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [folder.path().join(name)];
+    std::fs::write(&files[0], text).unwrap();
+    let dataset = Dataset::new(&dataset);
+    Examples::read(&dataset, &files, if dataset.eval_fraction.is_some() { &[] } else { &files }, 42)
+}
+
+fn read(name: &str, text: &str) -> Checked<Examples> {
+    read_with(name, text, json!({}))
+}
+
+fn pairs(examples: &[Example]) -> Vec<(&str, usize)> {
+    examples.iter().map(|example| (example.text.as_str(), example.class)).collect()
+}
+
+#[test]
+fn every_form_of_a_file_gives_the_same_examples() {
+    for (name, text) in [
+        ("a.csv", "text,label\n\"Up, up\",1\nDown now,0\n"),
+        ("a.csv", "\"2\",\"Up,\",\"up\"\n\"1\",\"Down\",\"now\"\n"),
+        ("a.csv", "Class Index,Title,Description\n2,\"Up,\",up\n1,Down,now\n"),
+        ("a.csv", "\u{feff}Our data\r\n\r\nID;Label;Text\r\n7;2,0;Up, up\r\n;;\r\n8;1,0;Down now"),
+        ("a.tsv", "label\ttext\nSport\tUp, up\nbusiness\tDown now\n"),
+        ("a.csv", "text,label\n\"Up, up\",10\nDown now,9\n"),
+        (
+            "a.jsonl",
+            "{\"text\": \"Up, up\", \"label\": 1}\n\n{\"label\": \"0\", \"text\": \"Down now\", \"more\": [1]}\n",
+        ),
+        (
+            "a.json",
+            "[{\"text\": \"Up, up\", \"label\": true}, {\"text\": \"Down now\", \"label\": false}]",
+        ),
+    ] {
+        assert_eq!(
+            pairs(&read(name, text).expect(text).train),
+            [("Up, up", 1), ("Down now", 0)],
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_row_without_a_text_or_a_label_is_counted() {
+    let examples =
+        read("a.csv", "text,label\na,0\n,1\nb,\nc,NaN\n\"two\nlines, \"\"quoted\"\"\",1\n")
+            .unwrap();
+    assert_eq!(pairs(&examples.train), [("a", 0), ("two\nlines, \"quoted\"", 1)]);
+    assert!(
+        examples.notes[0].ends_with("a.csv: left out 1 row with no text")
+            && examples.notes[1].ends_with("2 rows with no label")
+    );
+}
+
+#[test]
+fn a_file_that_would_be_misread_is_refused_with_its_line() {
+    for (name, text, cause) in [
+        ("a.csv", "text,label\na,0\n\nb, c,1\n", "line 4 is not a row of 2 cells"),
+        ("a.csv", "label,text\n0,a\n1,\"never closed\n0,swallowed\n", "line 3 is not a row"),
+        (
+            "a.csv",
+            "label,text\n0,\"open\n1,swallowed\n1,\"closes it\" by chance\n",
+            "line 2 is not a row",
+        ),
+        ("a.csv", "text,label\na,0.5\n", "line 2: the label `0.5` is a score"),
+        (
+            "a.csv",
+            "id,body,label\n1,a,0\n2,b,1\n",
+            "has no text column (its columns: `id`, `body`, `label`)",
+        ),
+        ("a.csv", "text,label\na,1\nb,1\n", "every training row has the label `1`"),
+        ("a.csv", "", "is empty"),
+        ("a.jsonl", "{\"text\": \"a\", \"label\": 0}\n{\"text\": \"b\" 1}", "line 2"),
+        ("a.jsonl", "{\"text\": \"a\", \"label\": [0, 1]}", "`label` holds a list"),
+        ("a.parquet", "not parquet", "a.parquet"),
+    ] {
+        let error = read(name, text).expect_err(text);
+        assert!(error.message.contains(cause) && error.help.is_some(), "{error}");
+    }
+}
+
+#[test]
+fn splits_that_number_their_classes_differently_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str, text| {
+        std::fs::write(folder.path().join(name), text).unwrap();
+        [folder.path().join(name)]
+    };
+    let (train, eval) =
+        (file("train.csv", "text,label\na,0\nb,1\n"), file("test.csv", "text,label\na,1\nb,2\n"));
+    assert!(
+        Examples::read(&Dataset::default(), &train, &eval, 0)
+            .unwrap_err()
+            .message
+            .contains("the label `2`")
+    );
+}
+
+#[test]
+fn a_cvss_label_comes_from_the_newest_score_that_a_row_has() {
+    let text = "description,cvss_v2_0,cvss_v3_1\na,9.5,3.9\nb,4.0,\nc,,8.9\nd,,9\ne,,\n";
+    let examples = read_with("a.csv", text, json!({"labels": "cvss"})).unwrap();
+    assert_eq!(pairs(&examples.train), [("a", 0), ("b", 1), ("c", 2), ("d", 3)]);
+    assert!(examples.notes[0].ends_with("1 row with no label"));
+}
+
+#[test]
+fn eval_fraction_keeps_equal_texts_on_one_side() {
+    let rows: String = (0..2000).map(|row| format!("text {},{}\n", row % 1000, row % 2)).collect();
+    let examples = read_with(
+        "a.csv",
+        &format!("body,kind\n{rows}"),
+        json!({"eval_fraction": 0.2, "text": "body", "label": "kind"}),
+    )
+    .unwrap();
+    assert_eq!(examples.train.len() + examples.eval.len(), 2000);
+    assert!((320..480).contains(&examples.eval.len()));
+    assert!(
+        examples
+            .eval
+            .iter()
+            .all(|held_out| examples.train.iter().all(|example| example.text != held_out.text))
+    );
+}

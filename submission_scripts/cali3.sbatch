@@ -1,0 +1,21 @@
+#!/bin/bash
+# The sweep cali3: 400 runs. Submit with `sbatch`.
+# Written by vbsweep. To change it, change the grid and generate it again.
+#SBATCH --job-name=cali3
+#SBATCH --array=0-399
+#SBATCH --partition=gpu-l40
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=48
+#SBATCH --gres=gpu:4
+#SBATCH --mem=192G
+#SBATCH --time=01:00:00
+#SBATCH --exclusive
+#SBATCH --output=sweeps/cali3/logs/%A_%a.log
+#SBATCH --open-mode=append
+
+vbsweep_job=${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}
+vbsweep_exec=(vbsweep exec sweeps/cali3/submissions/6dcbee61fefc --job "$vbsweep_job")
+
+# The supervisor replaces this shell, so that signals reach it.
+exec "${vbsweep_exec[@]}"

@@ -1,0 +1,23 @@
+#!/bin/bash -l
+# The sweep meluxina: 128 runs. Submit with `sbatch`.
+# Written by vbsweep. To change it, change the grid and generate it again.
+#SBATCH --job-name=meluxina
+#SBATCH --array=0-127
+#SBATCH --account=p200000
+#SBATCH --partition=gpu
+#SBATCH --qos=default
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=1
+#SBATCH --cpus-per-task=64
+#SBATCH --gres=gpu:4
+#SBATCH --mem=256G
+#SBATCH --time=01:00:00
+#SBATCH --exclusive
+#SBATCH --output=sweeps/meluxina/logs/%A_%a.log
+#SBATCH --open-mode=append
+
+vbsweep_job=${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}
+vbsweep_exec=(vbsweep exec sweeps/meluxina/submissions/c5dd3d266dcd --job "$vbsweep_job")
+
+# The supervisor replaces this shell, so that signals reach it.
+exec "${vbsweep_exec[@]}"

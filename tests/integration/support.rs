@@ -1,0 +1,193 @@
+//! A scratch folder in which vbsweep sees no network, sensor, GPU or settings of the machine.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const VBSWEEP: &str = env!("CARGO_BIN_EXE_vbsweep");
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn shared(path: &str) -> PathBuf {
+    let root = std::env::var_os("VBSWEEP_SHARED").map_or(repository("../shared"), PathBuf::from);
+    root.join(path)
+        .canonicalize()
+        .expect("this test needs the shared data; see docs/development.md")
+}
+
+pub struct Project {
+    folder: tempfile::TempDir,
+    /// `None` removes a variable.
+    environment: Vec<(String, Option<String>)>,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.stderr.contains(words), "no `{words}` in:\n{}", self.stderr);
+        self
+    }
+
+    pub fn json(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+pub fn finish(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+impl Project {
+    pub fn new(grid: &str) -> Self {
+        let mut project = Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() };
+        for (name, folder) in
+            [("XDG_CONFIG_HOME", "config"), ("HF_HOME", "hub"), ("VBSWEEP_SYSFS", "sys")]
+        {
+            project.set(name, Some(project.path(folder).to_str().unwrap()));
+        }
+        project.set("HF_HUB_OFFLINE", Some("1"));
+        project.set("CUDA_VISIBLE_DEVICES", Some(""));
+        for name in ["HF_HUB_CACHE", "HF_TOKEN", "LD_LIBRARY_PATH", "LIBTORCH", "VBSWEEP_TRAINER"] {
+            project.set(name, None);
+        }
+        project.write("grid.yaml", grid);
+        project
+    }
+
+    /// A sweep whose command is `script`, with the values of `x` as its `$1`.
+    pub fn with_script(script: &str, values: &str, more: &str) -> Self {
+        let project = Self::new(&format!(
+            "name: s\ncommand: [bash, script.sh, '{{{{ x }}}}']\nmatrix: {{x: {values}}}\n{more}"
+        ));
+        project.write("script.sh", script);
+        project
+    }
+
+    pub fn set(&mut self, name: &str, value: Option<&str>) {
+        self.environment.retain(|(known, _)| known != name);
+        self.environment.push((name.to_owned(), value.map(str::to_owned)));
+    }
+
+    #[cfg(feature = "train")]
+    pub fn use_the_real_hub(&mut self) {
+        self.environment.retain(|(name, _)| !name.starts_with("HF_"));
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn sorted_lines(&self, name: &str) -> Vec<String> {
+        let mut lines: Vec<String> = self.read(name).lines().map(str::to_owned).collect();
+        lines.sort();
+        lines
+    }
+
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
+        for (name, value) in &self.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    pub fn vbsweep(&self, arguments: &[&str]) -> Output {
+        finish(&mut self.command(VBSWEEP, arguments))
+    }
+
+    pub fn start(&self, program: &str, arguments: &[&str]) -> Child {
+        self.command(program, arguments)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
+    }
+
+    /// `vbsweep run`, which must exit with `code`; gives the table.
+    #[track_caller]
+    pub fn run(&self, options: &[&str], code: i32) -> Vec<Value> {
+        self.vbsweep(&[&["run", "grid.yaml", "--json"], options].concat()).exits(code).json()
+    }
+
+    #[track_caller]
+    pub fn rows(&self) -> Vec<Value> {
+        self.vbsweep(&["collect", "--json"]).exits(0).json()
+    }
+}
+
+/// One column, as in "done failed done"; an unknown value is `-`.
+pub fn column(rows: &[Value], name: &str) -> String {
+    let cell =
+        |row: &Value| match row.get(name).unwrap_or_else(|| panic!("no column {name} in {row}")) {
+            Value::Null => "-".to_owned(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+    rows.iter().map(cell).collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+pub fn number(row: &Value, name: &str) -> f64 {
+    row[name].as_f64().unwrap_or_else(|| panic!("{name} is not a number in {row}"))
+}
+
+pub fn run_file(row: &Value, name: &str) -> String {
+    format!(
+        "sweeps/{}/runs/{}/{name}",
+        row["sweep"].as_str().unwrap(),
+        row["run_id"].as_str().unwrap()
+    )
+}
+
+#[track_caller]
+pub fn wait_until(mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !holds() {
+        assert!(Instant::now() < deadline, "waited two minutes in vain");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub fn signal(child: &Child, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// A grid for the tiny model on the demo's texts, with `parameters` added in flow style.
+pub fn tiny_grid(parameters: &str, more: &str) -> String {
+    let (model, dataset) = (repository("tests/fixtures/tiny/model"), repository("configs/demo"));
+    format!(
+        "name: s\nparameters: {{model: {model:?}, dataset: {dataset:?}, threads: 1, {parameters}}}\n{more}"
+    )
+}

@@ -1,0 +1,163 @@
+//! `vbsweep-train` under its supervisor, on a tiny model.
+
+use serde_json::Value;
+
+use crate::energy::{add_gpus, add_powercap, run_on_reserved_node};
+use crate::support::{Project, column, finish, number, repository, run_file, tiny_grid};
+
+#[test]
+fn a_run_learns_and_its_phases_add_up_to_its_duration() {
+    let project = Project::new(&tiny_grid(
+        "epochs: 12, learning_rate: 0.01, dropout: 0, batch_size: 12, gradient_accumulation: 2",
+        "",
+    ));
+    let rows = project.run(&[], 0);
+    let counts = [
+        "steps",
+        "steps_per_epoch",
+        "samples",
+        "effective_batch_size",
+        "effective_learning_rate",
+        "energy_basis",
+    ];
+    assert_eq!(counts.map(|name| column(&rows, name)).join(" "), "84 7 1920 24 0.01 modelled");
+    let figure = |name| number(&rows[0], name);
+    assert!(
+        (figure("startup_s") + figure("train_s") + figure("eval_s") - figure("duration_s")).abs()
+            < 1e-6
+    );
+    assert!((figure("samples_per_s") * figure("train_s") - 1920.0).abs() < 1e-3);
+    assert!(figure("train_energy_wh") < figure("energy_wh") && figure("peak_memory_mib") > 50.0);
+
+    let history = project.vbsweep(&["collect", "--history", "--json"]).exits(0).json();
+    assert_eq!((history.len(), &history[11]["accuracy"]), (12, &rows[0]["accuracy"]));
+    assert!(number(&history[11], "train_loss") < 0.5 * number(&history[0], "train_loss"));
+}
+
+#[test]
+fn the_whole_program_gives_transformers_mean_loss() {
+    let fixture = repository("tests/fixtures/tiny");
+    let case: Value =
+        serde_json::from_slice(&std::fs::read(fixture.join("case.json")).unwrap()).unwrap();
+    let mut parameters = case["parameters"].clone();
+    let data = fixture.join("train.csv");
+    let more = serde_json::json!({"model": fixture.join("model"), "dataset": {"train": data, "eval": data}, "shuffle": false, "dropout": 0});
+    parameters.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let rows = Project::new(&format!("parameters: {parameters}")).run(&[], 0);
+    let losses = case["losses"].as_array().unwrap().iter().zip([8.0, 8.0, 8.0, 8.0, 3.0]);
+    let expected: f64 = losses.map(|(loss, samples)| loss.as_f64().unwrap() * samples / 35.0).sum();
+    assert!((number(&rows[0], "train_loss") - expected).abs() < 1e-4);
+}
+
+#[test]
+fn only_the_parameters_that_can_change_a_result_do() {
+    let same = "base: {}, none: {workers: 0}, many: {workers: 3, prefetch: 1}, longest: {padding: longest}, full: {padding: max_length}, eval: {eval_batch_size: 7}";
+    let other = "seed: {seed: 1}, order: {shuffle: false}, grouped: {group_by_length: true}, dropout: {dropout: 0}, warm: {warmup: 50%}, cosine: {schedule: cosine}, \
+        scaled: {lr_scaling: sqrt, base_global_batch_size: 2}, fresh: {pretrained: false}, rows: {data_seed: 1}, first: {subset: first}, short: {max_length: 8}";
+    let project = Project::new(&tiny_grid(
+        "epochs: 2, learning_rate: 0.005, train_limit: 64",
+        &format!("variants: {{{same}, {other}}}"),
+    ));
+    let rows = project.run(&[], 0);
+    for (index, row) in rows.iter().enumerate() {
+        let gap = ["train_loss", "eval_loss"]
+            .map(|name| (number(row, name) - number(&rows[0], name)).abs());
+        assert_eq!(gap.iter().all(|gap| *gap < 1e-4), index < 6, "{}: {gap:?}", row["variant"]);
+    }
+    assert_eq!(column(&rows[..3], "eval_loss"), vec![column(&rows[..1], "eval_loss"); 3].join(" "));
+}
+
+#[test]
+fn max_steps_ends_within_an_epoch_and_still_evaluates() {
+    let project = Project::new(&tiny_grid(
+        "max_steps: 7, global_batch_size: 32, gradient_accumulation: 2, train_limit: 999",
+        "",
+    ));
+    let rows = project.run(&[], 0);
+    assert_eq!(["epoch", "steps", "samples"].map(|name| column(&rows, name)).join(" "), "2 7 224");
+    assert!(number(&rows[0], "accuracy") > 0.0 && column(&rows, "notes").contains("only 160 rows"));
+}
+
+#[test]
+fn a_run_that_cannot_train_fails_with_its_reason_beside_one_that_can() {
+    let variants = "variants: {fine: {}, wild: {lr: 1e30}, gpu: {gpus: 1}, fp16: {precision: fp16}, torn: {model: ./torn}, huge: {model: ./huge, pretrained: false}}";
+    let project = Project::new(&tiny_grid("epochs: 1", variants));
+    for copy in ["torn", "huge"] {
+        finish(&mut project.command(
+            "cp",
+            &["-r", repository("tests/fixtures/tiny/model").to_str().unwrap(), copy],
+        ))
+        .exits(0);
+    }
+    project.write("torn/model.safetensors", "half a file");
+    project.write(
+        "huge/config.json",
+        project
+            .read("huge/config.json")
+            .replace("\"hidden_dim\": 32", "\"hidden_dim\": 1000000000000000"),
+    );
+    let rows = project.run(&[], 1);
+    assert_eq!(column(&rows, "status"), "done failed failed failed failed out_of_memory");
+    for (row, reason) in rows[1..].iter().zip([
+        "diverged",
+        "asks for 1 GPU",
+        "`precision: fp16`",
+        "model.safetensors",
+        "can't allocate memory",
+    ]) {
+        assert!(row["reason"].as_str().unwrap().contains(reason), "{row}");
+    }
+}
+
+#[test]
+fn a_card_that_libtorch_cannot_use_is_an_error_and_never_a_cpu_run() {
+    let mut project = Project::new(&tiny_grid("epochs: 1", ""));
+    add_gpus(&mut project, "0");
+    assert!(column(&project.run(&[], 1), "reason").contains("libtorch finds no CUDA device"));
+}
+
+#[test]
+fn the_trainers_own_profiler_reads_rapl() {
+    // A wrapper adds 5 J to one socket, once the trainer has begun to train.
+    let wrapper = "exec 3<&0; \"$@\" <&3 & until grep -qs '\"train\"' sweeps/s/runs/*/*/journal-0.jsonl; do sleep 0.02; done
+        for zone in sys/class/powercap/*; do echo 4000000 >next; mv next $zone/energy_uj; done; wait $!";
+    let project = Project::new(&tiny_grid(
+        "epochs: 15, gpus: 0",
+        "resources: {container: [bash, wrapper.sh]}",
+    ));
+    project.write("wrapper.sh", wrapper);
+    add_powercap(&project);
+    let row = run_on_reserved_node(&project);
+    assert!(
+        (number(&row, "measured_energy_wh") * 3600.0 - 15.0).abs() < 1e-6
+            && row["energy_basis"] == "measured",
+        "{row}"
+    );
+}
+
+#[test]
+fn changed_data_is_noticed_by_generate_and_by_a_waiting_job() {
+    let project = Project::new(&tiny_grid(
+        "epochs: 1",
+        "matrix: {dataset: [{train: d.csv, eval: d.csv}], seed: [1, 2]}\norder: grid",
+    ));
+    project.write("d.csv", "text,label\na,0\nb,1\n");
+    let rows = project.run(&["--where", "seed == 1"], 0);
+    assert!(project.read(&run_file(&rows[0], "record.json")).contains("\"dataset\": \"sha256:"));
+    project.write("d.csv", "text,label\na,1\nb,0\n");
+    finish(&mut project.command("bash", &["sweeps/s/submit.sh", "1"]))
+        .exits(1)
+        .says("has changed since the sweep was generated");
+    project.vbsweep(&["generate", "grid.yaml"]).exits(2).says("`dataset` was sha256:");
+}
+
+#[test]
+fn a_variable_in_a_data_path_expands_on_the_node_after_staging() {
+    let stage = format!(
+        "resources: {{setup: ['export LOCAL=$PWD/fast'], stage: ['cp -r {} $LOCAL']}}",
+        repository("configs/demo").display()
+    );
+    let project =
+        Project::new(&tiny_grid("epochs: 1", &format!("matrix: {{dataset: [$LOCAL]}}\n{stage}")));
+    assert_eq!(column(&project.run(&[], 0), "samples"), "160");
+}
