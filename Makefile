@@ -19,7 +19,7 @@ CARGO_FLAGS := --release --locked --features train
 SHARED ?= ../shared
 export VBSWEEP_SHARED := $(abspath $(SHARED))
 
-.PHONY: build demo test lint test-shared test-parity test-long bench scripts prepare python
+.PHONY: build demo test lint test-shared test-parity test-clusters test-long bench scripts prepare python
 .NOTPARALLEL:
 
 build: prepare
@@ -48,6 +48,11 @@ test-parity: prepare python
 	$(VENV)/bin/python scripts/reference.py distilbert $(VBSWEEP_CACHE)/reference/distilbert
 	VBSWEEP_REFERENCE=$(VBSWEEP_CACHE)/reference \
 		cargo test $(CARGO_FLAGS) --bin vbsweep-train -- --ignored --nocapture --test-threads 1
+
+# Starts a real Slurm and a real OAR. It needs root, on a Debian 12 machine that can be thrown away.
+test-clusters: prepare
+	cargo test $(CARGO_FLAGS) --test integration --no-run
+	tests/clusters/with-clusters.sh cargo test $(CARGO_FLAGS) --test integration -- --ignored --test-threads 6 clusters::
 
 test-long: test-parity
 	cargo test $(CARGO_FLAGS) --test integration -- --ignored --nocapture long::

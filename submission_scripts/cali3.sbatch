@@ -1,7 +1,7 @@
 #!/bin/bash
 # The sweep cali3: 400 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=cali3
+#SBATCH --job-name=cali3_2dad3c7281bf
 #SBATCH --array=0-399
 #SBATCH --partition=gpu-l40
 #SBATCH --nodes=1
@@ -11,11 +11,14 @@
 #SBATCH --mem=192G
 #SBATCH --time=01:00:00
 #SBATCH --exclusive
+#SBATCH --signal=B:USR2@180
+#SBATCH --requeue
 #SBATCH --output=sweeps/cali3/logs/%A_%a.log
 #SBATCH --open-mode=append
 
-vbsweep_job=${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}
-vbsweep_exec=(vbsweep exec sweeps/cali3/submissions/6dcbee61fefc --job "$vbsweep_job")
+set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
+vbsweep_exec=(vbsweep exec sweeps/cali3/submissions/2dad3c7281bf "$@")
+trap '' USR2 # the warning signal would end this shell
 
 # The supervisor replaces this shell, so that signals reach it.
-exec "${vbsweep_exec[@]}"
+exec "${vbsweep_exec[@]}" --elapsed "$SECONDS"

@@ -1,7 +1,7 @@
 #!/bin/bash -l
 # The sweep meluxina: 128 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=meluxina
+#SBATCH --job-name=meluxina_c52fc0a0a213
 #SBATCH --array=0-127
 #SBATCH --account=p200000
 #SBATCH --partition=gpu
@@ -13,11 +13,14 @@
 #SBATCH --mem=256G
 #SBATCH --time=01:00:00
 #SBATCH --exclusive
+#SBATCH --signal=B:USR2@180
+#SBATCH --requeue
 #SBATCH --output=sweeps/meluxina/logs/%A_%a.log
 #SBATCH --open-mode=append
 
-vbsweep_job=${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}
-vbsweep_exec=(vbsweep exec sweeps/meluxina/submissions/c5dd3d266dcd --job "$vbsweep_job")
+set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
+vbsweep_exec=(vbsweep exec sweeps/meluxina/submissions/c52fc0a0a213 "$@")
+trap '' USR2 # the warning signal would end this shell
 
 # The supervisor replaces this shell, so that signals reach it.
-exec "${vbsweep_exec[@]}"
+exec "${vbsweep_exec[@]}" --elapsed "$SECONDS"

@@ -1,6 +1,6 @@
 //! `vbsweep collect`
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,10 +11,12 @@ use crate::diagnostic::{Diagnostic, counted};
 use crate::results::collect::{Options, collect};
 use crate::results::export::{self, FileFormat};
 use crate::results::select::Selection;
+use crate::results::summary;
 use crate::results::table::{Row, Table};
 use crate::run::kind::{Kind, NOT_NEGATIVE};
 use crate::run::settings::PUE;
 use crate::store::files::write_lines;
+use crate::store::queue::Queue;
 use crate::store::sweep::Sweep;
 
 pub const RESULTS: &str = "results.csv";
@@ -61,8 +63,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         facility.pue = arguments.pue.or(facility.pue);
         facility.carbon_intensity = arguments.carbon_intensity.or(facility.carbon_intensity);
     }
+    let queues: Vec<Queue> = sweeps.iter().map(Queue::read).collect();
     let mut table = collect(
         &sweeps,
+        &queues,
         Options { history: arguments.history, all: arguments.all },
         &output::warn,
     )?;
@@ -125,43 +129,31 @@ pub fn show(table: &Table, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn tally(table: &Table, column: &str) -> BTreeMap<String, Vec<String>> {
-    let mut runs: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for row in table.rows.iter().filter(|row| !row.get(column).is_null()) {
-        runs.entry(output::text(row.get(column)))
-            .or_default()
-            .push(output::text(row.get("run_id")));
-    }
-    runs.values_mut().for_each(Vec::dedup);
-    runs
-}
-
 /// How many runs have each status, why some have no result, and what to doubt in the others.
 fn summarise(table: &Table) {
-    let statuses: Vec<String> = tally(table, "status")
+    if !table.rows.is_empty() {
+        output::note(&summary::counts(table));
+    }
+    summary::causes(table)
         .iter()
-        .map(|(status, runs)| format!("{} {status}", runs.len()))
-        .collect();
-    if !statuses.is_empty() {
-        output::note(&statuses.join(", "));
-    }
-    for (text, runs) in
-        tally(table, "reason").iter().take(10).chain(tally(table, "notes").iter().take(10))
-    {
-        let others =
-            if runs.len() > 1 { format!(" and {} more", runs.len() - 1) } else { String::new() };
-        output::note(&format!("  {}{others}: {text}", runs[0]));
-    }
-    for (basis, runs) in tally(table, "energy_basis") {
-        let meaning = match basis.as_str() {
-            "modelled" => "modelled, not measured",
-            "mixed" => "partly modelled",
-            "incomplete" => "incomplete, and only a lower bound",
-            _ => continue,
-        };
-        output::note(&format!(
-            "the energy of {} is {meaning}; docs/energy.md says how",
-            counted(runs.len(), "run")
-        ));
+        .for_each(|cause| output::note(&format!("  {}", output::text(&cause.as_str().into()))));
+    let meanings = [
+        ("modelled", "modelled, not measured"),
+        ("mixed", "partly modelled"),
+        ("incomplete", "incomplete, and only a lower bound"),
+    ];
+    for (basis, meaning) in meanings {
+        let runs: HashSet<_> = table
+            .rows
+            .iter()
+            .filter(|row| row.get("energy_basis") == basis)
+            .map(Row::run_id)
+            .collect();
+        if !runs.is_empty() {
+            output::note(&format!(
+                "the energy of {} is {meaning}; docs/energy.md says how",
+                counted(runs.len(), "run")
+            ));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,15 +19,32 @@ pub struct Arguments {
     /// A folder under the sweep's submissions/
     submission: PathBuf,
     /// The job's place in the array, from 0
+    #[arg(long, required_unless_present = "follow")]
+    job: Option<usize>,
+    /// Be the supervisor of a node other than the first
+    #[arg(long, conflicts_with = "job")]
+    follow: bool,
+    /// How long the job's script has run
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    elapsed: u64,
+    /// Draw no progress bar
     #[arg(long)]
-    job: usize,
+    no_progress: bool,
     /// Fail the job's runs, because this line of the script failed
     #[arg(long, value_name = "LINE", allow_hyphen_values = true)]
     setup_failed: Option<String>,
 }
 
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
-    let supervisor = Supervisor::new(&arguments.submission, arguments.setup_failed)?;
+    let supervisor = Supervisor::new(
+        &arguments.submission,
+        Duration::from_secs(arguments.elapsed),
+        arguments.setup_failed,
+    )?;
+    let Some(job) = arguments.job else {
+        supervisor.follow();
+        return Ok(ExitCode::SUCCESS);
+    };
     // indicatif draws only on a terminal, so a job's log gets no bar.
     let style = ProgressStyle::with_template("  {msg} {wide_bar} {pos}/{len} steps, {eta} left")?;
     let bar: RefCell<Option<ProgressBar>> = RefCell::default();
@@ -45,7 +63,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
                     output::text(&run.describe(&supervisor.sweep.manifest.axes).into())
                 ));
             }
-            News::Progress(Report::Progress { epoch, step, steps }) => {
+            News::Progress(Report::Progress { epoch, step, steps }) if !arguments.no_progress => {
                 let mut bar = bar.borrow_mut();
                 let bar =
                     bar.get_or_insert_with(|| ProgressBar::new(steps).with_style(style.clone()));
@@ -71,5 +89,5 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
             }
         }
     };
-    Ok(ExitCode::from(u8::from(!supervisor.run_job(arguments.job, &tell)?)))
+    Ok(ExitCode::from(supervisor.run_job(job, &tell)?))
 }

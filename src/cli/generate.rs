@@ -69,15 +69,17 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     output::print(|out| {
         Ok(writeln!(out, "{} in {}", counted(grid.runs.len(), "run"), sweep.root.display())?)
     })?;
+    let typed = |path: &Path| shell_quote(&path.to_string_lossy());
+    let mut label = "next:";
+    if !cluster.scheduler().is_local() {
+        output::note(&format!("next: vbsweep submit {}", typed(&sweep.root)));
+        label = "  or:";
+    }
     for script in &sweep.manifest.scripts {
-        let path = sweep.root.join(&script.file);
         // OAR looks a path without `./` up on the PATH.
-        let path = if path.is_relative() { Path::new(".").join(path) } else { path };
-        output::note(&format!(
-            "next: {} {}",
-            cluster.scheduler().submit_command(),
-            shell_quote(&path.to_string_lossy())
-        ));
+        let path = Path::new(".").join(&sweep.root).join(&script.file);
+        output::note(&format!("{label} {} {}", cluster.scheduler().submit_command(), typed(&path)));
+        label = " and:";
     }
     Ok(ExitCode::SUCCESS)
 }

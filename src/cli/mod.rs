@@ -1,13 +1,19 @@
 //! The command line: a file a command, and the only place that prints.
 
+mod cancel;
 mod collect;
 mod exec;
 mod generate;
 mod init;
+mod logs;
 mod output;
 mod parameters;
 mod plan;
 mod run;
+mod runs;
+mod show;
+mod status;
+mod submit;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,6 +45,16 @@ enum Command {
     Generate(generate::Arguments),
     /// On this machine: generate, run what is not done, and collect
     Run(run::Arguments),
+    /// Send the runs that are neither done nor queued to the scheduler
+    Submit(submit::Arguments),
+    /// Count the runs by status, with causes, energy so far and time left
+    Status(status::Arguments),
+    /// Cancel the sweep's waiting and running jobs
+    Cancel(cancel::Arguments),
+    /// Print a run's log
+    Logs(logs::Arguments),
+    /// Print all that is known of one run
+    Show(show::Arguments),
     /// Merge the runs' records into one table
     Collect(collect::Arguments),
     /// List the parameters, with their defaults and aliases, as a Markdown table
@@ -91,6 +107,11 @@ pub fn main() -> ExitCode {
         Command::Plan(arguments) => plan::run(&arguments),
         Command::Generate(arguments) => generate::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Submit(arguments) => submit::run(&arguments),
+        Command::Status(arguments) => status::run(&arguments),
+        Command::Cancel(arguments) => cancel::run(&arguments),
+        Command::Logs(arguments) => logs::run(&arguments),
+        Command::Show(arguments) => show::run(&arguments),
         Command::Collect(arguments) => collect::run(&arguments),
         Command::Parameters => parameters::run(),
         Command::Exec(arguments) => exec::run(arguments),

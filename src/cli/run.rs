@@ -1,21 +1,21 @@
 //! `vbsweep run`
 
-use std::collections::HashSet;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::generate::Destination;
+use super::runs::{Wanted, survey};
 use super::{GridArguments, collect, output};
 use crate::diagnostic::counted;
+use crate::exec::local::Slots;
 use crate::exec::signals::Stop;
-use crate::exec::{local, trainer};
-use crate::generate::submissions;
-use crate::results::collect::{Options, collect};
+use crate::exec::trainer;
+use crate::generate::submissions::{Drafter, groups};
 use crate::results::export;
 use crate::results::select::Selection;
-use crate::results::table::Row;
-use crate::run::identity::RunId;
+use crate::run::status::Status;
+use crate::store::queue::Queue;
 use crate::workload::inputs::Network;
 
 #[derive(Debug, clap::Args)]
@@ -39,31 +39,33 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     if grid.runs[0].command.is_none() {
         trainer::find()?;
     }
-    let sweeps = [arguments.destination.generate(&grid, Network::Allowed, false)?];
-    let sweep = &sweeps[0];
-
-    let mut before = collect(&sweeps, Options::default(), &|_| {})?;
+    let sweep = arguments.destination.generate(&grid, Network::Allowed, false)?;
+    let mut before = survey(&sweep, &Queue::default(), &|_| {})?;
     arguments.selection.apply(&mut before)?;
-    let is_done = |row: &Row| row.get("status") == "done";
-    let selected: HashSet<RunId> = before.rows.iter().filter_map(Row::run_id).collect();
-    let mut finished: HashSet<RunId> =
-        before.rows.iter().filter(|row| is_done(row)).filter_map(Row::run_id).collect();
-    if arguments.rerun {
-        finished.drain().try_for_each(|id| sweep.run_folder(&id).retire())?;
-    }
+    let wanted =
+        Wanted::among(&before, |row| row.progress.status != Status::Done || arguments.rerun);
     output::note(&format!(
         "{} to do, {} done before",
-        counted(selected.len() - finished.len(), "run"),
-        finished.len()
+        counted(wanted.runs.len(), "run"),
+        before.rows.len() - wanted.runs.len()
     ));
 
     let stop = Stop::watch()?;
-    let drafts = submissions::for_runs(sweep, |run| {
-        selected.contains(&run.run_id) && !finished.contains(&run.run_id)
-    })?;
-    local::run_jobs(sweep, &drafts, &stop)?;
+    let drafter = Drafter::for_sweep(&sweep)?;
+    for (terms, runs) in groups(&sweep, |run| wanted.runs.contains(&run.run_id))? {
+        let slots = Slots::new(&terms, &runs);
+        if slots.count() > 1 {
+            output::note(&format!(
+                "{} runs at a time; `--set resources.max_parallel=1` gives each the machine to itself",
+                slots.count()
+            ));
+        }
+        for draft in drafter.draft(&terms, &Vec::from_iter(&runs), &wanted.reruns)? {
+            slots.run(&sweep, &draft, &stop)?;
+        }
+    }
 
-    let table = collect(&sweeps, Options::default(), &output::warn)?;
+    let table = survey(&sweep, &Queue::default(), &output::warn)?;
     let path = sweep.root.join(collect::RESULTS);
     export::save(&table, &path)?;
     collect::show(&table, arguments.json)?;
@@ -71,13 +73,15 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let unfinished = table
         .rows
         .iter()
-        .filter(|row| !is_done(row) && row.run_id().is_some_and(|id| selected.contains(&id)))
+        .filter(|row| row.progress.status != Status::Done && wanted.has(row))
         .count();
     if unfinished > 0 {
+        let command =
+            if arguments.rerun { "the same command without `--rerun`" } else { "the same command" };
         output::note(&format!(
-            "next: the same command tries the {} again",
+            "next: {command} takes up the {}",
             counted(unfinished, "unfinished run")
         ));
     }
-    Ok(ExitCode::from(u8::from(unfinished > 0)))
+    Ok(ExitCode::from(u8::from(unfinished > 0 || stop.signal().is_some())))
 }

@@ -109,6 +109,7 @@ impl Phase {
     pub const STARTUP: &str = "startup";
     pub const TRAIN: &str = "train";
     pub const EVAL: &str = "eval";
+    pub const CHECKPOINT: &str = "checkpoint";
 
     pub fn new(name: &str, epoch: Option<u64>) -> Self {
         Self { name: name.to_owned(), epoch }

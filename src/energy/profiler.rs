@@ -13,6 +13,8 @@ use crate::units::Joules;
 /// Slices start at a second and grow with the run, to keep a six-day journal small.
 const SLICE_SECONDS: std::ops::RangeInclusive<f64> = 1.0..=60.0;
 const SLICE_PART_OF_RUN: f64 = 0.005;
+/// NVML's counter, the slowest, moves about ten times in this.
+const PROBE_TIME: Duration = Duration::from_secs(1);
 
 /// The sensors of this node and of the run's own cards.
 pub struct Sensors {
@@ -55,6 +57,34 @@ impl Sensors {
             .filter_map(|(component, reason)| Some((component, reason?)))
             .collect();
         Self { inventory, found }
+    }
+
+    /// Watches the sensors of `components` for a moment. One that stands still is as good as missing.
+    pub fn probe(&mut self, components: &[Component]) {
+        let deadline = Instant::now() + PROBE_TIME;
+        for (device, sensor) in
+            self.found.iter_mut().filter(|(device, _)| components.contains(&device.component))
+        {
+            while sensor.take() <= Some(Joules(0.0)) {
+                if Instant::now() > deadline {
+                    self.inventory.missing.insert(
+                        device.component,
+                        format!("the counter of {} does not move", device.id),
+                    );
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+    }
+
+    pub fn require(&self, components: &[Component]) -> anyhow::Result<()> {
+        match self.inventory.missing.iter().find(|(component, _)| components.contains(component)) {
+            Some((component, why)) => {
+                anyhow::bail!("`energy.require` asks for measured {component} energy, but {why}")
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -152,6 +182,13 @@ impl Profiler {
         Self { meter, sampler: Some((stop, thread)) }
     }
 
+    /// Hands on what has been measured so far.
+    pub fn flush(&self) {
+        let mut meter = lock(&self.meter);
+        meter.sample();
+        meter.close_slice();
+    }
+
     /// The caller waits for its device first, or the device's work lands in the wrong phase.
     pub fn enter(&self, phase: Phase) {
         let mut meter = lock(&self.meter);
@@ -169,8 +206,6 @@ impl Drop for Profiler {
             drop(stop);
             let _ = thread.join();
         }
-        let mut meter = lock(&self.meter);
-        meter.sample();
-        meter.close_slice();
+        self.flush();
     }
 }

@@ -15,14 +15,16 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::Task;
 use super::signals::STOP_SIGNALS;
+use super::task::Task;
 use crate::run::job::Report;
 use crate::run::status::{Status, Verdict};
 
 pub const TICK: Duration = Duration::from_millis(50);
-/// From the request to stop until SIGKILL; Slurm itself waits 30 s by default.
-const GRACE: Duration = Duration::from_secs(20);
+/// From the request to stop until SIGKILL: time to end a step and write a checkpoint.
+pub const GRACE: Duration = Duration::from_secs(150);
+/// When another copy of the program has failed, there is nothing worth saving.
+const GRACE_AFTER_FAILURE: Duration = Duration::from_secs(20);
 
 pub enum Message {
     Exited { status: ExitStatus, peak_kib: u64 },
@@ -33,7 +35,6 @@ pub struct Children {
     groups: Vec<Pid>,
     pub sender: Sender<Message>,
     receiver: Receiver<Message>,
-    started: Instant,
     oom_kills: Option<i64>,
 }
 
@@ -55,13 +56,7 @@ impl Children {
         // Orphans become this process's children, so that their CPU time is still counted.
         let _ = prctl::set_child_subreaper(true);
         let (sender, receiver) = mpsc::channel();
-        Self {
-            groups: Vec::new(),
-            sender,
-            receiver,
-            started: Instant::now(),
-            oom_kills: oom_kills(),
-        }
+        Self { groups: Vec::new(), sender, receiver, oom_kills: oom_kills() }
     }
 
     #[allow(unsafe_code)]
@@ -88,47 +83,42 @@ impl Children {
         std::thread::spawn(move || reap(leaders, &sender));
         let mut ending = Ending { stopped: None, failure: None, peak_kib: 0 };
         let mut running = self.groups.len();
-        let mut asked_to_stop: Option<Instant> = None;
+        let mut kill_at: Option<Instant> = None;
         while running > 0 {
             match self.receiver.recv_timeout(TICK) {
                 Ok(Message::Exited { status, peak_kib }) => {
                     running -= 1;
                     ending.peak_kib = ending.peak_kib.max(peak_kib);
-                    ending.failure =
-                        ending.failure.or_else(|| self.explain(status, &task.claim.attempt.log()));
+                    ending.failure = ending
+                        .failure
+                        .or_else(|| self.explain(status, &task.attempt.log(task.node.index)));
                 }
                 Ok(Message::Report(report)) => watch(Some(report)),
                 Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => watch(None),
             }
-            match asked_to_stop {
-                Some(since) if since.elapsed() > GRACE => self.signal(Signal::SIGKILL),
-                Some(_) => {}
-                None => {
-                    ending.stopped = self.reason_to_stop(task, running > 0);
-                    if ending.stopped.is_some() || ending.failure.is_some() {
-                        self.signal(task.stop.signal().unwrap_or(Signal::SIGTERM));
-                        asked_to_stop = Some(Instant::now());
-                    }
+            // Also after the last exit: a scheduler signals the program itself, which may then exit
+            // with 0. Only a walltime that has just passed does not undo a good end.
+            let halt = task
+                .team
+                .halt()
+                .filter(|halt| running > 0 || halt.verdict.status != Status::Timeout);
+            match (kill_at, halt) {
+                (Some(time), _) if Instant::now() > time => self.signal(Signal::SIGKILL),
+                (None, Some(halt)) => {
+                    self.signal(halt.signal());
+                    let has_failed = halt.verdict.status == Status::Failed;
+                    kill_at =
+                        Some(Instant::now() + if has_failed { GRACE_AFTER_FAILURE } else { GRACE });
+                    ending.stopped = Some(halt.verdict);
                 }
+                (None, None) if ending.failure.is_some() => {
+                    self.signal(Signal::SIGTERM);
+                    kill_at = Some(Instant::now() + GRACE_AFTER_FAILURE);
+                }
+                _ => {}
             }
         }
         ending
-    }
-
-    fn reason_to_stop(&self, task: &Task<'_>, still_running: bool) -> Option<Verdict> {
-        let walltime = task.terms.resources.walltime.map(|walltime| walltime.duration());
-        if let Some(walltime) =
-            walltime.filter(|walltime| still_running && self.started.elapsed() > *walltime)
-        {
-            return Some(Status::Timeout.because(format!(
-                "it passed its walltime of {}",
-                humantime::format_duration(walltime)
-            )));
-        }
-        if task.claim.is_superseded() {
-            return Some(Status::Interrupted.because("a later attempt took the run over"));
-        }
-        task.stop.signal().map(|signal| Status::Interrupted.because(format!("stopped by {signal}")))
     }
 
     fn explain(&self, status: ExitStatus, log: &Path) -> Option<Verdict> {
@@ -154,7 +144,8 @@ impl Children {
             Some(signal) if STOP_SIGNALS.contains(&signal) => {
                 Status::Interrupted.because(format!("stopped by {signal}"))
             }
-            Some(Signal::SIGKILL) => Status::Failed.because(how),
+            // Not the program's own fault, so `submit` sends it again.
+            _ if was_killed => Status::Interrupted.because("killed by SIGKILL"),
             _ if short_of_memory.is_some() => Status::OutOfMemory.because(with(short_of_memory)),
             _ => Status::Failed.because(with(lines.next())),
         })

@@ -21,25 +21,39 @@ impl Gpus {
     }
 }
 
-/// `asked` is the parameter `gpus`; without it, a run takes one card if there is one.
-pub fn choose(asked: Option<u64>, in_job: bool) -> Result<Gpus> {
+/// The cards that this process may use.
+pub struct Visible {
+    pub cards: Vec<String>,
+    /// Whether the driver vouches for any; a left-over variable is no GPU.
+    pub confirmed: bool,
+    /// Why there are no more.
+    why: String,
+    is_listed: bool,
+}
+
+pub fn visible() -> Visible {
+    visible_among(std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref(), &[], nvml::cards())
+}
+
+/// `asked` is this node's part of `gpus`; without it, a run takes one card if there is one.
+/// `granted` are the job's cards, where the scheduler only lists them.
+pub fn choose(asked: Option<u64>, in_job: bool, granted: &[u32]) -> Result<Gpus> {
     if asked == Some(0) {
         return Ok(Gpus { cards: Vec::new(), named: true });
     }
-    choose_among(
-        asked.map(|count| count as usize),
-        in_job,
+    let visible = visible_among(
         std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref(),
+        granted,
         nvml::cards(),
-    )
+    );
+    choose_among(asked.map(|count| count as usize), in_job, visible)
 }
 
-fn choose_among(
-    asked: Option<usize>,
-    in_job: bool,
-    visible: Option<&str>,
+fn visible_among(
+    variable: Option<&str>,
+    granted: &[u32],
     on_node: Result<Vec<Option<String>>, String>,
-) -> Result<Gpus> {
+) -> Visible {
     let identify = |entry: &str| match (&on_node, entry.parse::<usize>()) {
         (Ok(cards), Ok(index)) => cards.get(index).cloned().flatten(),
         (Ok(cards), _) if entry.starts_with("GPU-") => {
@@ -48,31 +62,43 @@ fn choose_among(
         (_, index) => (index.is_ok() || entry.starts_with("MIG-") || entry.starts_with("GPU-"))
             .then(|| entry.to_owned()),
     };
-    let mut cards: Vec<String> = match (visible, &on_node, asked) {
+    // Where cgroups hide the other jobs' cards, the rest are numbered from 0 again.
+    let is_confined =
+        on_node.as_ref().is_ok_and(|cards| cards.iter().flatten().count() <= granted.len());
+    let granted = Some(granted.iter().map(u32::to_string).collect::<Vec<_>>().join(","))
+        .filter(|list| !list.is_empty() && !is_confined);
+    let list = variable.or(granted.as_deref());
+    let cards: Vec<String> = match list {
         // Like CUDA, stop at the first entry that names no card.
-        (Some(list), ..) => list.split(',').map_while(|entry| identify(entry.trim())).collect(),
-        (None, Ok(cards), _) => cards.iter().flatten().cloned().collect(),
-        (None, Err(_), Some(count)) if in_job => {
-            return Ok(Gpus {
-                cards: (0..count).map(|index| index.to_string()).collect(),
-                named: false,
-            });
-        }
-        (None, Err(_), _) => Vec::new(),
+        Some(list) => list.split(',').map_while(|entry| identify(entry.trim())).collect(),
+        None => on_node.iter().flatten().flatten().cloned().collect(),
     };
-    if let Some(count) = asked.filter(|count| *count > cards.len()) {
-        let why = visible
-            .map(|list| format!("CUDA_VISIBLE_DEVICES is `{list}`"))
-            .or(on_node.err())
-            .unwrap_or_else(|| "NVML lists no more".into());
+    let (confirmed, is_listed) =
+        (on_node.is_ok() && !cards.is_empty(), list.is_some() || on_node.is_ok());
+    let why = list
+        .map(|list| format!("the job's cards are `{list}`"))
+        .or(on_node.err())
+        .unwrap_or_else(|| "NVML lists no more".into());
+    Visible { cards, confirmed, why, is_listed }
+}
+
+fn choose_among(asked: Option<usize>, in_job: bool, visible: Visible) -> Result<Gpus> {
+    let Visible { mut cards, confirmed, why, is_listed } = visible;
+    let count = asked.unwrap_or(usize::from(confirmed));
+    if in_job && !is_listed {
+        return Ok(Gpus {
+            cards: (0..count).map(|index| index.to_string()).collect(),
+            named: false,
+        });
+    }
+    if count > cards.len() {
         bail!(
             "the run asks for {}, but {} can be used here ({why}); `gpus: 0` runs on the CPU",
             counted(count, "GPU"),
             cards.len()
         );
     }
-    // Unasked, take a card only if the driver confirms it: a left-over variable is no GPU.
-    cards.truncate(asked.unwrap_or(usize::from(on_node.is_ok())));
+    cards.truncate(count);
     Ok(Gpus { cards, named: true })
 }
 
@@ -82,7 +108,7 @@ mod tests {
 
     fn chosen(asked: Option<usize>, visible: Option<&str>) -> Result<String> {
         let on_node = Ok(["GPU-aa", "GPU-bb", "GPU-cc"].map(|uuid| Some(uuid.to_owned())).into());
-        Ok(choose_among(asked, false, visible, on_node)?.cards.join(","))
+        Ok(choose_among(asked, false, visible_among(visible, &[], on_node))?.cards.join(","))
     }
 
     #[test]
@@ -94,11 +120,22 @@ mod tests {
     }
 
     #[test]
+    fn the_cards_that_oar_grants_are_found_with_or_without_cgroups() {
+        let on_node =
+            |uuids: &[&str]| Ok(uuids.iter().map(|uuid| Some((*uuid).to_owned())).collect());
+        assert_eq!(
+            visible_among(None, &[2], on_node(&["GPU-a", "GPU-b", "GPU-c"])).cards,
+            ["GPU-c"]
+        );
+        assert_eq!(visible_among(None, &[2], on_node(&["GPU-c"])).cards, ["GPU-c"]);
+    }
+
+    #[test]
     fn a_gpu_that_is_not_there_is_an_error_and_never_a_cpu_run() {
         assert!(chosen(Some(4), None).unwrap_err().to_string().contains("asks for 4 GPUs, but 3"));
         assert!(chosen(Some(1), Some("-1")).is_err());
         assert!(
-            choose_among(Some(1), false, None, Err("no driver".into()))
+            choose_among(Some(1), false, visible_among(None, &[], Err("no driver".into())))
                 .unwrap_err()
                 .to_string()
                 .contains("no driver")

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::diagnostic::counted;
 use crate::energy::{Phase, Profiler};
-use crate::run::journal::{Event, Journal, Metrics};
+use crate::run::journal::{Event, Journal, Metrics, Point};
 
 pub struct MetricsFile<'a> {
     path: &'a Path,
@@ -20,15 +20,31 @@ pub struct MetricsFile<'a> {
     inode: u64,
     last_line: Vec<u8>,
     unreadable: usize,
+    /// The checkpoint that an earlier attempt reported, until this one says that it used it.
+    resume_point: Option<Point>,
+    marks: u64,
 }
 
 impl<'a> MetricsFile<'a> {
-    pub fn create(path: &'a Path, journal: &'a Journal) -> Result<Self> {
+    pub fn create(
+        path: &'a Path,
+        resume_point: Option<Point>,
+        journal: &'a Journal,
+    ) -> Result<Self> {
         let inode = File::create(path)
             .and_then(|file| file.metadata())
             .with_context(|| format!("cannot create {}", path.display()))?
             .ino();
-        Ok(Self { path, journal, offset: 0, inode, last_line: Vec::new(), unreadable: 0 })
+        Ok(Self {
+            path,
+            journal,
+            offset: 0,
+            inode,
+            last_line: Vec::new(),
+            unreadable: 0,
+            resume_point,
+            marks: 0,
+        })
     }
 
     /// A line that cannot be copied now is tried again, at the latest by `finish`.
@@ -83,7 +99,27 @@ impl<'a> MetricsFile<'a> {
                 metrics.get("epoch").and_then(|epoch| epoch.as_f64()).map(|epoch| epoch as u64);
             profiler.enter(Phase::new(&crate::run::kind::show(&phase), epoch));
         }
-        if metrics.is_empty() { Ok(()) } else { self.journal.append(&Event::Metrics(metrics)) }
+        let checkpoint = metrics
+            .get("checkpoint")
+            .and_then(|word| word.as_str())
+            .filter(|word| matches!(*word, "saved" | "resumed"))
+            .map(str::to_owned);
+        metrics.retain(|key, _| key != "checkpoint" || checkpoint.is_none());
+        if !metrics.is_empty() {
+            self.journal.append(&Event::Metrics(metrics))?;
+        }
+        match checkpoint.as_deref() {
+            Some("saved") => {
+                self.marks += 1;
+                self.journal.mark(profiler, self.marks)?;
+                self.journal.append(&Event::Saved(self.marks))
+            }
+            Some(_) => self
+                .resume_point
+                .take()
+                .map_or(Ok(()), |point| self.journal.append(&Event::Resumed(point))),
+            None => Ok(()),
+        }
     }
 }
 

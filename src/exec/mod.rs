@@ -2,37 +2,45 @@
 //! however the program ends.
 
 mod children;
-mod claim;
 mod command;
-mod devices;
+pub mod devices;
+pub mod follower;
+mod leader;
 pub mod local;
 mod metrics;
+mod protocol;
 pub mod signals;
+mod task;
 pub mod trainer;
+mod watch;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::energy::{Profiler, Sensors};
 use crate::run::job::Report;
-use crate::run::journal::{Event, Journal};
+use crate::run::parameters::Program;
 use crate::run::record::{Fingerprint, Record};
-use crate::run::status::{Status, Verdict};
+use crate::run::status::{JobId, Status, Verdict};
 use crate::run::support::unsupported;
 use crate::run::{Format, Run};
-use crate::store::submission::{Submission, Terms};
+use crate::scheduler::batch::{Batch, Termination};
+use crate::scheduler::{self, Scheduler};
+use crate::store::attempt::RunFolder;
+use crate::store::claim::Claim;
+use crate::store::queue::Queue;
+use crate::store::state::RunState;
+use crate::store::submission::{Submission, Warning};
 use crate::store::sweep::Sweep;
 use crate::units::Timestamp;
-use claim::Claim;
+use leader::{Crew, Leader};
 use signals::Stop;
+use watch::Watch;
 
 /// What the supervisor has to tell the user.
 pub enum News<'a> {
-    /// The run is done, or another supervisor holds it.
+    /// The run needs no attempt from this job.
     Skipped(Status),
     Started {
         log: &'a Path,
@@ -45,155 +53,247 @@ pub enum News<'a> {
 
 pub struct Supervisor {
     pub sweep: Sweep,
+    folder: PathBuf,
     submission: Submission,
+    scheduler: &'static dyn Scheduler,
+    job: Option<JobId>,
+    job_started: Instant,
     stop: Stop,
     /// The line of `setup` or `stage` that failed, if one did.
     setup_failed: Option<String>,
 }
 
 impl Supervisor {
-    pub fn new(submission_folder: &Path, setup_failed: Option<String>) -> Result<Self> {
-        let stop = Stop::watch()?;
+    /// The job's script has already run for `elapsed`.
+    pub fn new(
+        submission_folder: &Path,
+        elapsed: Duration,
+        setup_failed: Option<String>,
+    ) -> Result<Self> {
+        let mut stop = Stop::watch()?;
         let folder = std::path::absolute(submission_folder)?;
         let submission = Submission::read(&folder)?;
         let sweep = Sweep::open(folder.ancestors().nth(2).unwrap_or(&folder))?;
-        Ok(Self { sweep, submission, stop, setup_failed })
+        let scheduler = scheduler::by_name(&submission.header.terms.scheduler)
+            .context("the submission is for an unknown scheduler")?;
+        let job = scheduler.batch().and_then(Batch::current_job);
+        let job_started = Instant::now().checked_sub(elapsed).unwrap_or_else(Instant::now);
+        let warning =
+            submission.runs.first().and_then(|run| submission.header.warning(run.program()));
+        if let (Some(_), Some(Warning::Supervisor { after_start })) = (&job, warning) {
+            stop.warn_at(job_started + after_start);
+        }
+        Ok(Self { sweep, folder, submission, scheduler, job, job_started, stop, setup_failed })
     }
 
-    /// Runs the job's runs in turn; one that fails does not stop the others. True if none failed.
-    pub fn run_job(&self, index: usize, tell: &dyn Fn(&Run, News<'_>)) -> Result<bool> {
+    fn batch_job(&self) -> Option<(&dyn Batch, &JobId)> {
+        self.scheduler.batch().zip(self.job.as_ref())
+    }
+
+    /// Runs the job's runs in turn; one that fails does not stop the others. Returns the exit status.
+    pub fn run_job(&self, index: usize, tell: &dyn Fn(&Run, News<'_>)) -> Result<u8> {
         let runs = self
             .submission
-            .jobs()
-            .nth(index)
+            .job(index)
             .with_context(|| format!("the submission has no job {index}"))?;
-        let mut all_well = true;
-        for run in runs {
+        let mut crew = Crew::default();
+        let (mut all_well, mut made_progress, mut requeue) = (true, false, false);
+        for (place, run) in runs.iter().enumerate() {
             if self.stop.signal().is_some() {
-                return Ok(false);
+                // Only after progress, or a job that is always too short would come back for ever.
+                let may_requeue = self.submission.header.terms.resources.max_requeues != Some(0);
+                requeue |= made_progress && may_requeue && self.warning().is_some();
+                all_well = false;
+                break;
             }
-            all_well &= self.supervise(run, &|news| tell(run, news)).unwrap_or_else(|error| {
-                tell(run, News::Lost(&error));
-                false
-            });
+            let position = index * self.submission.header.packing + place;
+            match self.supervise(position, &mut crew, &|news| tell(run, news)) {
+                Ok(Some(status)) => {
+                    all_well &= status == Status::Done;
+                    requeue = status == Status::Paused;
+                    made_progress |= !status.is_unfinished();
+                }
+                Ok(None) => {}
+                Err(error) => {
+                    tell(run, News::Lost(&error));
+                    all_well = false;
+                }
+            }
         }
-        Ok(all_well)
+        drop(crew);
+        match self.batch_job().filter(|_| requeue) {
+            Some((batch, job)) => batch
+                .requeue(job, self.job_started.elapsed())
+                .context("the job is not requeued; `vbsweep submit` sends what is left"),
+            None => Ok(u8::from(!all_well)),
+        }
     }
 
-    fn supervise(&self, run: &Run, tell: &dyn Fn(News<'_>)) -> Result<bool> {
-        let terms = &self.submission.terms;
-        let claim = match Claim::take(&self.sweep.run_folder(&run.run_id), terms)? {
+    /// How the job was told that its time is up, unless it was cancelled or not told at all.
+    fn warning(&self) -> Option<Termination> {
+        let (batch, job) = self.batch_job()?;
+        match self.stop.signal()? {
+            signals::WARNING => Some(Termination::TimeLimit),
+            nix::sys::signal::SIGTERM => {
+                Some(batch.termination(job)).filter(|why| *why != Termination::Other)
+            }
+            _ => None,
+        }
+    }
+
+    /// The status that the run ended with; `None` if it needed no attempt.
+    fn supervise(
+        &self,
+        position: usize,
+        crew: &mut Crew,
+        tell: &dyn Fn(News<'_>),
+    ) -> Result<Option<Status>> {
+        let run = &self.submission.runs[position];
+        let folder = self.sweep.run_folder(&run.run_id);
+        let claim = match self.claim(run, &folder)? {
             Ok(claim) => claim,
             Err(status) => {
                 tell(News::Skipped(status));
-                return Ok(true);
+                return Ok(None);
             }
         };
-        tell(News::Started { log: &claim.attempt.log() });
-        let mut fingerprint = terms.fingerprint();
-        let outcome = self.carry_out(run, &claim, &mut fingerprint, tell);
+        tell(News::Started { log: &claim.attempt.log(0) });
+        let mut fingerprint =
+            self.submission.header.terms.fingerprint(run, &self.sweep.manifest.grid_folder);
+        let outcome = self.carry_out(position, &claim, crew, &mut fingerprint, tell);
+        let verdict = self.after_stop(
+            run,
+            &claim,
+            outcome.unwrap_or_else(|error| Status::Failed.because(format!("{error:#}"))),
+        );
         let record = Record {
             format: Format,
             vbsweep_version: crate::VERSION.to_owned(),
             run: run.clone(),
             attempt: claim.attempt.number,
-            verdict: outcome.unwrap_or_else(|error| Status::Failed.because(format!("{error:#}"))),
+            ledger: claim.attempt.ledger(verdict.status == Status::Done),
+            verdict,
             fingerprint,
-            job_id: claim.owner.job.as_ref().map(|job| job.id.clone()),
+            job: self.job.clone(),
             started_at: claim.owner.started_at,
             ended_at: Timestamp::now(),
-            work: claim.attempt.work(),
-            lost: claim.attempt.lost_before(),
         };
-        if !claim.attempt.publish(&record)? {
-            bail!(
-                "a later attempt took the run over, so attempt {} publishes nothing",
-                record.attempt
-            );
+        ensure!(
+            claim.attempt.publish(&record)?,
+            "a later attempt took the run over, so attempt {} publishes nothing",
+            record.attempt
+        );
+        if record.verdict.status == Status::Done {
+            let _ = std::fs::remove_dir_all(folder.checkpoint());
         }
         tell(News::Ended(&record));
-        Ok(record.verdict.status == Status::Done)
+        Ok(Some(record.verdict.status))
+    }
+
+    /// The inner error is the status of a run that needs no attempt now.
+    fn claim(&self, run: &Run, folder: &RunFolder) -> Result<Result<Claim, Status>> {
+        let mut state = RunState::read(folder, &Queue::default(), None);
+        if state.verdict.status == Status::Running && state.job().is_some() {
+            state = RunState::read(folder, &Queue::read(&self.sweep), None);
+        }
+        let status = state.verdict.status;
+        let header = &self.submission.header;
+        let is_rerun =
+            status == Status::Done && header.reruns.get(&run.run_id) >= Some(&state.attempts);
+        // A requeued job does not try again what has failed in it.
+        let failed_here = state.record.is_some()
+            && !status.is_unfinished()
+            && self
+                .job
+                .as_ref()
+                .zip(state.job())
+                .is_some_and(|(own, last)| own.array == last.array);
+        if matches!(status, Status::Done | Status::Running) && !is_rerun || failed_here {
+            return Ok(Err(status));
+        }
+        let terms = &header.terms;
+        let Some(claim) = Claim::take(
+            folder,
+            state.attempts + 1,
+            &terms.cluster,
+            self.job.clone(),
+            terms.resources.exclusive,
+        )?
+        else {
+            return Ok(Err(Status::Running));
+        };
+        if is_rerun {
+            folder.retire()?;
+        }
+        // The predecessor may have published between the first look and the claim.
+        let is_done = folder
+            .record()
+            .is_ok_and(|record| record.is_some_and(|record| record.verdict.status == Status::Done));
+        Ok(if is_done { Err(Status::Done) } else { Ok(claim) })
     }
 
     fn carry_out(
         &self,
-        run: &Run,
+        position: usize,
         claim: &Claim,
+        crew: &mut Crew,
         fingerprint: &mut Fingerprint,
         tell: &dyn Fn(News<'_>),
     ) -> Result<Verdict> {
-        let terms = &self.submission.terms;
-        let journal =
-            Journal::open(&claim.attempt.journal(0)).context("cannot open the journal")?;
-        journal
-            .append(&Event::Opened { format: Format, host: claim.owner.host.clone() })
-            .context("cannot write the journal")?;
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .open(claim.attempt.log())
-            .context("cannot open the log")?;
-        if let Some(line) = &self.setup_failed {
-            bail!("a line of `setup` or `stage` failed: {line}");
-        }
-        let wishes = unsupported(run, &terms.resources, &terms.profiling);
+        let (run, header) = (&self.submission.runs[position], &self.submission.header);
+        let files = task::Files::open(&claim.attempt, 0)?;
+        self.check_setup()?;
+        let wishes = unsupported(run, &header.terms.resources, &header.terms.profiling);
         if !wishes.is_empty() {
             bail!("this version of vbsweep does not support {}", wishes.join(", "));
         }
-        let gpus = devices::choose(run.count("gpus"), claim.owner.job.is_some())?;
-        let task =
-            Task { run, terms, sweep: &self.sweep, claim, stop: &self.stop, journal, log, gpus };
-        match &run.command {
-            Some(arguments) => command::run(&task, arguments),
-            None => trainer::run(&task, fingerprint, &|report| tell(News::Progress(report))),
-        }
-    }
-}
-
-/// One attempt at one run, ready to start its program.
-struct Task<'a> {
-    run: &'a Run,
-    terms: &'a Terms,
-    sweep: &'a Sweep,
-    claim: &'a Claim,
-    stop: &'a Stop,
-    journal: Journal,
-    log: File,
-    gpus: devices::Gpus,
-}
-
-impl Task<'_> {
-    fn workdir(&self) -> PathBuf {
-        self.sweep.manifest.grid_folder.join(&self.terms.workdir)
-    }
-
-    /// `program`, in the container if there is one, with the run's own cards and its log.
-    fn command(&self, program: &std::ffi::OsStr) -> Result<Command> {
-        let mut words = self.terms.resources.container.iter().map(AsRef::as_ref).chain([program]);
-        let mut command = Command::new(words.next().unwrap_or(program));
-        command
-            .args(words)
-            .stdin(Stdio::null())
-            .stdout(self.log.try_clone()?)
-            .stderr(self.log.try_clone()?);
-        command.envs(self.gpus.visible().map(|cards| ("CUDA_VISIBLE_DEVICES", cards)));
-        if let Some(threads) = self.run.count("threads") {
-            command
-                .env("OMP_NUM_THREADS", threads.to_string())
-                .env("MKL_NUM_THREADS", threads.to_string());
-        }
-        Ok(command)
-    }
-
-    /// Waits for the cool-down, then starts to measure this process and its children.
-    fn start_profiler(&self) -> Result<Profiler> {
-        let profiling = &self.terms.profiling;
-        if let Some(cooldown) = profiling.cooldown {
-            let end = Instant::now() + cooldown.duration();
-            while Instant::now() < end && self.stop.signal().is_none() {
-                std::thread::sleep(children::TICK);
+        // A job with one run is left to the scheduler's own limit, which can be raised while it runs.
+        let walltime =
+            header.terms.resources.walltime.filter(|_| self.job.is_none() || header.packing > 1);
+        let watch = Watch::new(&self.stop, claim, walltime.map(|walltime| walltime.duration()));
+        let (leader, node) = Leader::begin(self, crew, watch, position, claim.attempt.number)?;
+        let outcome = self.task(run, &claim.attempt, files, node, &leader).and_then(|task| {
+            match &run.command {
+                Some(arguments) => command::run(&task, arguments),
+                None => trainer::run(&task, fingerprint, &|report| tell(News::Progress(report))),
             }
+        });
+        leader.end(outcome)
+    }
+
+    fn check_setup(&self) -> Result<()> {
+        self.setup_failed
+            .as_ref()
+            .map_or(Ok(()), |line| bail!("a line of `setup` or `stage` failed: {line}"))
+    }
+
+    /// A run that its job's end has stopped is paused while it has requeues left.
+    fn after_stop(&self, run: &Run, claim: &Claim, verdict: Verdict) -> Verdict {
+        let warning = (verdict.status == Status::Interrupted).then(|| self.warning()).flatten();
+        let Some(warning) = warning else { return verdict };
+        let array = |job: Option<&JobId>| job.map(|job| job.array);
+        let in_this_job = claim.attempt.lineage().filter(|attempt| {
+            attempt
+                .owner()
+                .is_some_and(|owner| array(owner.job.as_ref()) == array(self.job.as_ref()))
+        });
+        let (requeue, most) = (
+            in_this_job.count() as u64,
+            self.submission.header.terms.resources.max_requeues(run.program()),
+        );
+        let how = verdict.reason.as_deref().unwrap_or("stopped");
+        let kept = if run.program() == Program::Trainer && claim.attempt.resume_point().is_some() {
+            "; its checkpoint is kept"
+        } else {
+            ""
+        };
+        match warning {
+            _ if requeue <= most => {
+                Status::Paused.because(format!("{how}, and requeued ({requeue} of {most})"))
+            }
+            Termination::TimeLimit => Status::Timeout
+                .because(format!("its job's time ran out, and `max_requeues` is {most}{kept}")),
+            _ => verdict,
         }
-        self.journal.start_profiler(Sensors::discover(&self.gpus.cards), profiling, true)
     }
 }

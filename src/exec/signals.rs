@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 
-pub const STOP_SIGNALS: [Signal; 4] =
-    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGUSR2];
+/// That the time limit nears. Not USR1, which NCCL takes.
+pub const WARNING: Signal = Signal::SIGUSR2;
+pub const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, WARNING];
 
 /// Remembers the last of them, in place of dying of it.
-pub struct Stop(Arc<AtomicUsize>);
+pub struct Stop {
+    received: Arc<AtomicUsize>,
+    warning_at: Option<Instant>,
+}
 
 impl Stop {
     pub fn watch() -> Result<Self> {
@@ -26,10 +31,16 @@ impl Stop {
             signal_hook::flag::register_usize(signal as i32, received.clone(), signal as usize)
                 .context("cannot handle signals")?;
         }
-        Ok(Self(received))
+        Ok(Self { received, warning_at: None })
+    }
+
+    /// Acts as if the warning signal came at `time`.
+    pub fn warn_at(&mut self, time: Instant) {
+        self.warning_at = Some(time);
     }
 
     pub fn signal(&self) -> Option<Signal> {
-        Signal::try_from(self.0.load(Ordering::Relaxed) as i32).ok()
+        let received = Signal::try_from(self.received.load(Ordering::Relaxed) as i32).ok();
+        received.or(self.warning_at.filter(|time| *time <= Instant::now()).map(|_| WARNING))
     }
 }

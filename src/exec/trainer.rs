@@ -9,10 +9,10 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 
-use super::Task;
 use super::children::{Children, Message};
+use super::task::Task;
 use crate::diagnostic::{Checked, Diagnostic};
-use crate::run::job::{Job, Report};
+use crate::run::job::{Checkpoints, Job, Report};
 use crate::run::journal::Summary;
 use crate::run::record::Fingerprint;
 use crate::run::status::{Status, Verdict};
@@ -58,7 +58,13 @@ pub(super) fn run(
         eval_files: dataset.eval_files.clone(),
         gpus: task.gpus.cards.clone(),
         profiling: task.terms.profiling.clone(),
-        journal: task.claim.attempt.journal(0),
+        journal: task.attempt.journal(0),
+        checkpoints: Checkpoints {
+            folder: task.sweep.run_folder(&task.run.run_id).checkpoint(),
+            every: task.terms.resources.checkpoint_every(),
+            attempt: task.attempt.number,
+            conditions: fingerprint.digest(),
+        },
     };
     let job_text = serde_json::to_vec(&job)?;
 

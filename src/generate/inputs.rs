@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::grid::Grid;
 use crate::run::Run;
+use crate::run::settings::Resources;
 use crate::run::training::Training;
 use crate::store::sweep::{Manifest, Pin};
 use crate::workload::dataset::Dataset;
@@ -28,7 +29,16 @@ pub fn pin(
     announce: &dyn Fn(&str),
 ) -> Result<Vec<Pin>> {
     let mut pins = Vec::new();
-    for request in requests(grid).into_iter().filter(|request| !request.is_for_the_node()) {
+    // On this machine, a variable has its final value unless the job's script can change it.
+    let is_prepared = |resources: &Resources| {
+        !resources.setup.is_empty() || !resources.stage.is_empty() || !resources.env.is_empty()
+    };
+    let is_the_node = grid.cluster.scheduler().is_local()
+        && network == Network::Allowed
+        && !grid.resources.iter().any(|resources| is_prepared(resources));
+    for request in
+        requests(grid).into_iter().filter(|request| is_the_node || !request.is_for_the_node())
+    {
         if network == Network::Allowed {
             announce(&format!("preparing {request}"));
         }
@@ -54,11 +64,20 @@ pub struct Inspector<'a> {
     /// By pin and data seed: the training rows.
     rows: HashMap<(usize, u64), Checked<usize>>,
     pub notes: Vec<String>,
+    /// What each data set turned out to hold.
+    contents: Vec<String>,
 }
 
 impl<'a> Inspector<'a> {
     pub fn new(grid: &'a Grid, pins: &'a [Pin]) -> Self {
-        Self { grid, pins, models: HashMap::new(), rows: HashMap::new(), notes: Vec::new() }
+        Self {
+            grid,
+            pins,
+            models: HashMap::new(),
+            rows: HashMap::new(),
+            notes: Vec::new(),
+            contents: Vec::new(),
+        }
     }
 
     /// The run's samples an epoch, if its data is at hand; an error if it could not train.
@@ -85,6 +104,7 @@ impl<'a> Inspector<'a> {
             let seed = if dataset.eval_fraction.is_some() { training.data_seed } else { 0 };
             let rows = self.rows.entry((index, seed)).or_insert_with(|| {
                 let examples = Examples::read(&dataset, &input.files, &input.eval_files, seed)?;
+                self.contents.push(format!("{request}: {examples}"));
                 self.notes.extend(examples.notes);
                 Ok(examples.train.len())
             });
@@ -96,9 +116,15 @@ impl<'a> Inspector<'a> {
 }
 
 /// Refuses a model or data that the trainer would refuse after hours in the queue.
-pub fn inspect(grid: &Grid, pins: &[Pin], warn: &dyn Fn(&Diagnostic)) -> Checked<()> {
+pub fn inspect(
+    grid: &Grid,
+    pins: &[Pin],
+    warn: &dyn Fn(&Diagnostic),
+    announce: &dyn Fn(&str),
+) -> Checked<()> {
     let mut inspector = Inspector::new(grid, pins);
     grid.runs.iter().try_for_each(|run| inspector.samples(run).map(drop))?;
+    inspector.contents.iter().for_each(|contents| announce(contents));
     inspector.notes.into_iter().for_each(|note| warn(&Diagnostic::new(note)));
     Ok(())
 }

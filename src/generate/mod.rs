@@ -15,8 +15,10 @@ use crate::grid::Grid;
 use crate::run::settings::Resources;
 use crate::run::{Format, Run};
 use crate::store::files;
-use crate::store::submission::Terms;
+use crate::store::queue::Queue;
+use crate::store::submission::{Reruns, Terms};
 use crate::store::sweep::{GRID_COPY, Manifest, Script, Sweep};
+use crate::units::Timestamp;
 use crate::workload::inputs::Network;
 pub use stale::Stale;
 use submissions::{Drafter, Paths};
@@ -43,7 +45,7 @@ pub fn generate(
         Drafter::new(&grid.name, &grid.cluster, Paths::new(root, options.relative_paths)?)?;
     let mut drafts = Vec::new();
     for (terms, runs) in &groups {
-        drafts.extend(drafter.draft(terms, runs)?);
+        drafts.extend(drafter.draft(terms, runs, &Reruns::new())?);
     }
     let pins = inputs::pin(
         grid,
@@ -52,11 +54,11 @@ pub fn generate(
         announce,
     )?;
     if options.network == Network::Allowed {
-        inputs::inspect(grid, &pins, warn)?;
+        inputs::inspect(grid, &pins, warn, announce)?;
     }
     let outdated = earlier
         .as_ref()
-        .map(|sweep| stale::check(sweep, &groups, &pins, options.stale))
+        .map(|sweep| stale::check(sweep, &groups, &grid.folder, &pins, options.stale))
         .transpose()?;
 
     let extension = grid.cluster.scheduler().extension();
@@ -71,6 +73,7 @@ pub fn generate(
         format: Format,
         vbsweep_version: crate::VERSION.to_owned(),
         name: grid.name.clone(),
+        created_at: earlier.as_ref().map_or_else(Timestamp::now, |sweep| sweep.manifest.created_at),
         cluster: grid.cluster.clone(),
         facility: grid.facility,
         grid_folder: grid.folder.clone(),
@@ -107,16 +110,34 @@ pub fn generate(
 
 /// The sweep that `root` holds. Any other folder must have no file that a sweep would replace.
 fn earlier_sweep(root: &Path, grid: &Grid) -> Result<Option<Sweep>> {
+    let refuse = |why: String| {
+        Err(Diagnostic::new(format!("{} {why}", root.display()))
+            .help("choose another folder with `--out`")
+            .into())
+    };
+    let is_another_grid = |name: &str| {
+        name == GRID_COPY && crate::text::read(&root.join(name)).is_ok_and(|text| text != grid.text)
+    };
     if Sweep::exists(root) {
-        return Sweep::open(root).map(Some);
+        let sweep = Sweep::open(root)?;
+        let is_the_grids_home =
+            root.canonicalize().is_ok_and(|root| root == sweep.manifest.grid_folder);
+        let changes_scheduler =
+            sweep.manifest.cluster.scheduler().name() != grid.cluster.scheduler().name();
+        return match () {
+            () if is_the_grids_home && is_another_grid(GRID_COPY) => {
+                refuse(format!("holds your own {GRID_COPY}, which would be overwritten"))
+            }
+            () if changes_scheduler && Queue::read(&sweep).live().next().is_some() => {
+                refuse(format!("still has jobs on `{}`", sweep.manifest.cluster.name))
+            }
+            () => Ok(Some(sweep)),
+        };
     }
     let is_ours = |name: &str| {
         matches!(name, "runs.jsonl" | "results.csv" | "history.csv")
             || name.starts_with("submit.")
             || name.starts_with("submit-")
-    };
-    let is_another_grid = |name: &str| {
-        name == GRID_COPY && crate::text::read(&root.join(name)).is_ok_and(|text| text != grid.text)
     };
     let mut names = root
         .read_dir()
@@ -124,14 +145,11 @@ fn earlier_sweep(root: &Path, grid: &Grid) -> Result<Option<Sweep>> {
         .flatten()
         .flatten()
         .map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let why = match names.find(|name| is_ours(name) || is_another_grid(name)) {
-        Some(name) => format!("is not a sweep folder, and its {name} would be overwritten"),
-        None if root.is_file() => "is a file".to_owned(),
-        None => return Ok(None),
-    };
-    Err(Diagnostic::new(format!("{} {why}", root.display()))
-        .help("choose another folder with `--out`")
-        .into())
+    match names.find(|name| is_ours(name) || is_another_grid(name)) {
+        Some(name) => refuse(format!("is not a sweep folder, and its {name} would be overwritten")),
+        None if root.is_file() => refuse("is a file".into()),
+        None => Ok(None),
+    }
 }
 
 /// The runs in execution order, grouped by what they ask of the scheduler.
@@ -142,12 +160,8 @@ fn groups(grid: &Grid) -> Checked<Vec<(Terms, Vec<&Run>)>> {
         if positions.contains_key(&Arc::as_ptr(resources)) {
             continue;
         }
-        grid.cluster
-            .check(resources)
-            .map_err(|refusal| grid.at_resource(refusal.key, *refusal.diagnostic))?;
         positions.insert(Arc::as_ptr(resources), groups.len());
         let terms = Terms {
-            format: Format,
             cluster: grid.cluster.name.clone(),
             scheduler: grid.cluster.scheduler().name().to_owned(),
             resources: Resources::clone(resources),
@@ -159,6 +173,10 @@ fn groups(grid: &Grid) -> Checked<Vec<(Terms, Vec<&Run>)>> {
     }
     for index in grid.execution_order() {
         groups[positions[&Arc::as_ptr(&grid.resources[index])]].1.push(&grid.runs[index]);
+    }
+    for (terms, runs) in &groups {
+        let checked = grid.cluster.check(&terms.resources, runs.len());
+        checked.map_err(|refusal| grid.at_resource(refusal.key, *refusal.diagnostic))?;
     }
     Ok(groups)
 }

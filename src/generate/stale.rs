@@ -1,6 +1,7 @@
 //! Keeps finished runs from standing in for runs that would now give other results.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -29,6 +30,7 @@ pub enum Stale {
 pub fn check(
     sweep: &Sweep,
     groups: &[(Terms, Vec<&Run>)],
+    grid_folder: &Path,
     pins: &[Pin],
     policy: Stale,
 ) -> Result<Vec<RunId>> {
@@ -39,7 +41,7 @@ pub fn check(
             .record()
             .ok()?
             .filter(|record| record.verdict.status == Status::Done)?;
-        let mut fingerprint = terms.fingerprint();
+        let mut fingerprint = terms.fingerprint(run, grid_folder);
         let requests = Request::all(run);
         for pin in pins.iter().filter(|pin| requests.contains(&pin.request)) {
             fingerprint.add(&pin.request.parameter, &pin.input.version);

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::hashing::digest;
-use crate::run::Run;
+use crate::run::{Format, Run};
 use crate::scheduler::profile::Cluster;
 use crate::scheduler::script::{Renderer, Request};
 use crate::store::files;
-use crate::store::submission::{self, Draft, Submission, Terms};
+use crate::store::submission::{self, Draft, Header, Reruns, Submission, Terms, Warning};
 use crate::store::sweep::Sweep;
+use crate::units::clock_time;
 
 /// How a script names the sweep folder and the program.
 pub struct Paths {
@@ -52,63 +53,92 @@ impl<'a> Drafter<'a> {
         Ok(Self { name, cluster, renderer: Renderer::new(cluster)?, paths })
     }
 
-    pub fn draft(&self, terms: &Terms, runs: &[&Run]) -> Result<Vec<Draft>> {
+    pub fn for_sweep(sweep: &'a Sweep) -> Result<Self> {
+        Ok(Self::new(
+            &sweep.manifest.name,
+            &sweep.manifest.cluster,
+            Paths::new(&sweep.root, false)?,
+        )?)
+    }
+
+    /// As many arrays as the site's limit makes necessary.
+    pub fn draft(&self, terms: &Terms, runs: &[&Run], reruns: &Reruns) -> Result<Vec<Draft>> {
+        let packing = self.cluster.packing(&terms.resources, runs.len());
         let most_jobs = self.cluster.limits.max_array_size.unwrap_or(usize::MAX);
-        runs.chunks(most_jobs.saturating_mul(terms.resources.runs_per_job()))
-            .map(|runs| self.draft_array(terms, runs))
+        runs.chunks(most_jobs.saturating_mul(packing))
+            .map(|runs| self.draft_array(terms, runs, packing, reruns, None))
             .collect()
     }
 
-    fn draft_array(&self, terms: &Terms, runs: &[&Run]) -> Result<Draft> {
+    /// `runs` is not empty.
+    pub fn draft_array(
+        &self,
+        terms: &Terms,
+        runs: &[&Run],
+        packing: usize,
+        reruns: &Reruns,
+        tag: Option<&str>,
+    ) -> Result<Draft> {
         let Paths { root, vbsweep } = &self.paths;
+        let header = Header {
+            format: Format,
+            sweep: self.name.to_owned(),
+            packing: packing.min(runs.len()),
+            tag: tag.map(str::to_owned),
+            reruns: runs
+                .iter()
+                .filter_map(|run| Some((run.run_id.clone(), *reruns.get(&run.run_id)?)))
+                .collect(),
+            terms: terms.clone(),
+        };
+        let (program, jobs) = (runs[0].program(), runs.len().div_ceil(packing));
         let render = |hash: &str| {
-            let (submission, logs) =
-                (&format!("{root}/{}/{hash}", submission::FOLDER), &format!("{root}/logs"));
             self.renderer.render(&Request {
                 sweep_name: self.name,
                 resources: &terms.resources,
+                job_name: &header.job_name(hash),
                 runs: runs.len(),
+                jobs,
+                walltime: header.job_walltime().map(clock_time),
+                warning_seconds: match header.warning(program) {
+                    Some(Warning::Scheduler { before_limit }) => Some(before_limit.as_secs()),
+                    _ => None,
+                },
+                requeues: terms.resources.max_requeues(program) > 0,
                 vbsweep,
-                submission,
-                logs,
+                submission: &format!("{root}/{}/{hash}", submission::FOLDER),
+                logs: &format!("{root}/logs"),
             })
         };
         let mut lines = Vec::new();
         files::write_lines(&mut lines, runs)?;
-        let terms_text = serde_json::to_string_pretty(terms)? + "\n";
-        let hash = digest([render("")?.as_bytes(), terms_text.as_bytes(), &lines].concat())[..12]
+        let header_text = serde_json::to_string_pretty(&header)? + "\n";
+        let hash = digest([render("")?.as_bytes(), header_text.as_bytes(), &lines].concat())[..12]
             .to_owned();
         Ok(Draft {
             script: render(&hash)?,
-            script_name: format!("job.{}", self.cluster.scheduler().extension()),
+            job_name: header.job_name(&hash),
+            script_name: submission::script_name(self.cluster.scheduler()),
             hash,
-            terms: terms_text,
+            header: header_text,
             runs: lines,
-            jobs: runs.len().div_ceil(terms.resources.runs_per_job()),
+            jobs,
         })
     }
 }
 
-/// Submissions for those of the sweep's runs that `wanted` accepts.
-pub fn for_runs(sweep: &Sweep, wanted: impl Fn(&Run) -> bool) -> Result<Vec<Draft>> {
-    let mut groups: Vec<Submission> = Vec::new();
+/// Those of the sweep's runs that `wanted` accepts, in execution order, by what they ask for.
+pub fn groups(sweep: &Sweep, wanted: impl Fn(&Run) -> bool) -> Result<Vec<(Terms, Vec<Run>)>> {
+    let mut groups: Vec<(Terms, Vec<Run>)> = Vec::new();
     for script in &sweep.manifest.scripts {
-        let mut submission =
-            Submission::read(&sweep.root.join(submission::FOLDER).join(&script.submission))?;
-        submission.runs.retain(&wanted);
-        match groups.last_mut().filter(|group| group.terms == submission.terms) {
-            Some(group) => group.runs.append(&mut submission.runs),
-            None => groups.push(submission),
+        let Submission { header, mut runs } =
+            Submission::read(&sweep.submission(&script.submission))?;
+        runs.retain(&wanted);
+        match groups.last_mut().filter(|(terms, _)| *terms == header.terms) {
+            Some((_, group)) => group.append(&mut runs),
+            None => groups.push((header.terms, runs)),
         }
     }
-    let drafter = Drafter::new(
-        &sweep.manifest.name,
-        &sweep.manifest.cluster,
-        Paths::new(&sweep.root, false)?,
-    )?;
-    let mut drafts = Vec::new();
-    for group in &groups {
-        drafts.extend(drafter.draft(&group.terms, &Vec::from_iter(&group.runs))?);
-    }
-    Ok(drafts)
+    groups.retain(|(_, runs)| !runs.is_empty());
+    Ok(groups)
 }

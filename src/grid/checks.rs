@@ -8,7 +8,8 @@ use super::evaluate::{Assignment, Evaluated, RUN_VARIABLES};
 use super::expand::Space;
 use super::matcher::Matcher;
 use super::resources::ResourceSettings;
-use crate::diagnostic::{Checked, Diagnostic, Location, counted, nearest, unknown};
+use crate::diagnostic::{Checked, Diagnostic, counted, nearest, unknown};
+use crate::run::Run;
 use crate::run::parameters::Program;
 use crate::run::support::unsupported;
 use crate::run::training::Training;
@@ -68,8 +69,9 @@ pub fn names(
             .settings()
             .find(|setting| program.find(&setting.name).is_none() && !read.contains(&setting.name));
         return stray.map_or(Ok(()), |setting| {
-            Err(unknown_parameter(&setting.name)
-                .at(key_location(document, &setting.name).unwrap_or(&setting.location)))
+            Err(unknown_parameter(&setting.name).at(document
+                .parameter_entry(&setting.name)
+                .map_or(&setting.location, |entry| &entry.location)))
         });
     }
 
@@ -96,16 +98,6 @@ pub fn names(
         }
     }
     Ok(())
-}
-
-fn key_location<'a>(document: &'a Document, name: &str) -> Option<&'a Location> {
-    let mut entries = document
-        .parameters
-        .iter()
-        .chain(&document.matrix)
-        .chain(document.zip.iter().flatten())
-        .chain(&document.one_at_a_time);
-    entries.find(|entry| entry.key == name).map(|entry| &entry.location)
 }
 
 fn unknown_parameter(name: &str) -> Diagnostic {
@@ -181,6 +173,13 @@ pub fn runs(grid: &Grid) -> Vec<Diagnostic> {
     if grid.runs.iter().any(|run| run.count("tpu_cores") > Some(0)) {
         warnings
             .push(Diagnostic::new("`tpu_cores` is recorded, but has no effect on a GPU or a CPU"));
+    }
+    let sets = |run: &Run, name| run.command.is_none() && run.parameters.contains_key(name);
+    if grid.runs.iter().any(|run| sets(run, "epochs") && sets(run, "max_steps")) {
+        warnings.push(
+            Diagnostic::new("`max_steps` replaces `epochs`, which has no effect beside it")
+                .help("set only one of them"),
+        );
     }
     let mut requests = grid.runs.iter().zip(&grid.resources);
     if !grid.cluster.scheduler().is_local()

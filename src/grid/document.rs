@@ -111,6 +111,17 @@ impl Document {
         self.get(key).map(|node| sections::typed(key, node, kind)).transpose()
     }
 
+    /// Where a parameter is set, variants aside.
+    pub fn parameter_entry(&self, name: &str) -> Option<&Entry> {
+        let mut entries = self
+            .parameters
+            .iter()
+            .chain(&self.matrix)
+            .chain(self.zip.iter().flatten())
+            .chain(&self.one_at_a_time);
+        entries.find(|entry| entry.key == name)
+    }
+
     /// The folder that paths written at `location` start from, unless it is the grid's own.
     pub fn other_folder(&self, location: &Location) -> Option<PathBuf> {
         Some(location.source.folder.clone()).filter(|folder| *folder != self.start.source.folder)

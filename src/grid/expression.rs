@@ -16,6 +16,8 @@ pub struct Expression {
     name: String,
     /// The variables that it reads, sorted.
     pub needs: Vec<String>,
+    /// The numbers written in it, at which a condition may change.
+    numbers: Vec<f64>,
 }
 
 pub struct Engine {
@@ -54,7 +56,11 @@ impl Engine {
             .map(str::to_owned)
             .collect();
         needs.sort();
-        let expression = Expression { name, needs };
+        let numbers = without_exponents(text)
+            .split(|c: char| !c.is_ascii_digit() && c != '.')
+            .filter_map(parse_number)
+            .collect();
+        let expression = Expression { name, needs, numbers };
         self.compiled.insert(text.to_owned(), expression.clone());
         Ok(expression)
     }
@@ -88,14 +94,21 @@ impl Engine {
         })
     }
 
-    /// A comparison with a value that is unknown does not hold.
+    /// Tera refuses to order an unknown value. The condition then holds only if it would hold
+    /// whatever that value were, so `accuracy < 0.5 or status == 'failed'` finds the failed runs.
     pub fn holds(
         &self,
         condition: &Expression,
         lookup: &dyn Fn(&str) -> Option<Value>,
     ) -> Checked<bool> {
+        let holds_with = |guess: f64| {
+            self.render(condition, &|name| lookup(name).or(Some(guess.into())))
+                .is_ok_and(|text| !text.is_empty())
+        };
         match self.render(condition, lookup) {
-            Err(_) if condition.needs.iter().any(|name| lookup(name).is_none()) => Ok(false),
+            Err(_) if condition.needs.iter().any(|name| lookup(name).is_none()) => {
+                Ok([-1e18, 1e18].iter().chain(&condition.numbers).all(|guess| holds_with(*guess)))
+            }
             rendered => rendered.map(|text| !text.is_empty()),
         }
     }
@@ -139,6 +152,24 @@ fn explain(error: &tera::Error) -> Diagnostic {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unknown_value_fails_its_own_comparison_and_no_more() {
+        let mut engine = Engine::new();
+        for (text, expected) in [
+            ("unknown < 0.5 or known == 1", true),
+            ("known == 1 and (unknown > 2 or known > 0)", true),
+            ("unknown < 0.5 or known == 2", false),
+            ("unknown < 0.2 or unknown > 0.5", false),
+        ] {
+            let condition = engine.compile_condition(text).unwrap();
+            assert_eq!(
+                engine.holds(&condition, &|name| (name == "known").then(|| 1.into())).unwrap(),
+                expected,
+                "{text}"
+            );
+        }
+    }
 
     #[test]
     fn exponents_are_numbers_inside_a_tag_and_text_everywhere_else() {

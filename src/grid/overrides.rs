@@ -19,6 +19,10 @@ pub fn parse(option: &str, grid_folder: &Path) -> Checked<Entry> {
         return Err(Diagnostic::new(format!("`--set {option}` is not of the form key=value"))
             .help("write, for example, `--set batch_size=16` or `--set resources.account=p1`"));
     };
+    if value.trim().is_empty() {
+        return Err(Diagnostic::new(format!("`--set {option}` has no value"))
+            .help("is a shell variable empty? To unset the key, write `null`"));
+    }
     // Only lists, maps and quotes are YAML; `#` or `: ` in a plain value is just text.
     let is_yaml = value.starts_with(['[', '"', '\''])
         || value.starts_with('{') && !value.starts_with("{{") && !value.starts_with("{%");
@@ -61,6 +65,18 @@ fn names_a_file(node: &Node, folder: &Path) -> bool {
     }
 }
 
+/// Makes paths absolute, for a value that joins a map whose paths start elsewhere.
+fn anchor_paths(node: &mut Node) {
+    let folder = &node.location.source.folder;
+    match &mut node.content {
+        Content::Scalar { text, .. } if folder.join(&**text).exists() => {
+            *text = folder.join(&**text).to_string_lossy().into()
+        }
+        Content::List(items) => items.iter_mut().for_each(anchor_paths),
+        _ => {}
+    }
+}
+
 pub fn apply(document: &mut Document, option: Entry) -> Checked<()> {
     let mut path: Vec<&str> = option.key.split('.').collect();
     if path[0] == "extends" {
@@ -70,8 +86,8 @@ pub fn apply(document: &mut Document, option: Entry) -> Checked<()> {
             .help("write it in the grid"));
     }
     if !TOP_KEYS.contains(&path[0]) {
-        let is_own = document.program == Program::Command
-            && document.parameters.iter().chain(&document.matrix).any(|entry| entry.key == path[0]);
+        let is_own =
+            document.program == Program::Command && document.parameter_entry(path[0]).is_some();
         let section = match (section_of(path[0]), &option.value.content) {
             (Some(section @ ("resources" | "energy")), _) if !is_own => section,
             (None, _) if path.len() > 1 && document.program == Program::Trainer => {
@@ -94,6 +110,19 @@ pub fn apply(document: &mut Document, option: Entry) -> Checked<()> {
         [key @ ("sample" | "baseline"), _, ..] => (document.get(key), 1),
         _ => (None, 1),
     };
+    let mut option = option.clone();
+    match (kept, &path[..]) {
+        (Some(map), _) if map.location.source.folder != option.location.source.folder => {
+            anchor_paths(&mut option.value)
+        }
+        (None, ["parameters", name, _, ..]) if document.parameter_entry(name).is_some() => {
+            return Err(option
+                .location
+                .error(format!("`{name}` is an axis, so one of its keys cannot be set"))
+                .help(format!("set all of `{name}`")));
+        }
+        _ => {}
+    }
     let inner = with_path(kept, &path[depth..], &option);
     let layer = with_path(None, &path[..depth], &Entry { value: inner, ..option.clone() });
     document.merge(layer.entries("`--set`")?)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::row::Rows;
 use super::table::{DERIVED, ENERGY, PLACE, QUALITY, TIME, Table, parameter_column};
@@ -10,7 +11,8 @@ use crate::diagnostic::{Diagnostic, counted};
 use crate::run::Run;
 use crate::run::record::Fingerprint;
 use crate::run::status::Status;
-use crate::store::state;
+use crate::store::queue::Queue;
+use crate::store::state::RunState;
 use crate::store::sweep::Sweep;
 
 const HISTORY_FIGURES: &[&str] = &[
@@ -36,7 +38,13 @@ pub struct Options {
     pub all: bool,
 }
 
-pub fn collect(sweeps: &[Sweep], options: Options, warn: &dyn Fn(&Diagnostic)) -> Result<Table> {
+/// `queues` has what the scheduler says of each of `sweeps`.
+pub fn collect(
+    sweeps: &[Sweep],
+    queues: &[Queue],
+    options: Options,
+    warn: &dyn Fn(&Diagnostic),
+) -> Result<Table> {
     let mut all_runs = Vec::new();
     let mut parameters: Vec<String> =
         sweeps.iter().flat_map(|sweep| sweep.manifest.columns.clone()).collect();
@@ -61,11 +69,11 @@ pub fn collect(sweeps: &[Sweep], options: Options, warn: &dyn Fn(&Diagnostic)) -
     let parameters = distinct(parameters);
 
     let mut rows = Vec::new();
-    for (sweep, runs) in sweeps.iter().zip(&all_runs) {
+    for ((sweep, queue), runs) in sweeps.iter().zip(queues).zip(&all_runs) {
         let maker = Rows { manifest: &sweep.manifest, parameters: &parameters };
-        let folders: Vec<_> = runs.iter().map(|run| sweep.run_folder(&run.run_id)).collect();
-        let digests = state::survey(&folders, |index, state| {
-            let run = &runs[index];
+        let digest = |run: &Run| {
+            let state =
+                RunState::read(&sweep.run_folder(&run.run_id), queue, queue.job_of(&run.run_id));
             let done = state.record.as_ref().filter(|record| record.verdict.status == Status::Done);
             let inputs =
                 done.map(|record| input_versions(run, &record.fingerprint)).unwrap_or_default();
@@ -77,7 +85,8 @@ pub fn collect(sweeps: &[Sweep], options: Options, warn: &dyn Fn(&Diagnostic)) -
                 },
                 inputs,
             )
-        });
+        };
+        let digests: Vec<_> = runs.par_iter().map(digest).collect();
         let mut versions = BTreeSet::new();
         for (run_rows, inputs) in digests {
             rows.extend(run_rows);

@@ -13,7 +13,7 @@ const LOW_EFFICIENCY: f64 = 0.4;
 const UNDERLOADED: f64 = 0.5;
 
 type Keep<'a> = &'a dyn Fn(&Phase) -> bool;
-const WHOLE: Keep<'static> = &|_| true;
+pub const WHOLE: Keep<'static> = &|_| true;
 
 /// Attempts that followed each other, each with its nodes, which ran side by side.
 pub struct Account<'a>(Vec<Vec<Node<'a>>>);
@@ -41,7 +41,7 @@ impl<'a> Account<'a> {
         self.0.iter().flatten().filter_map(move |node| Some((node, node.measurement.usage(keep)?)))
     }
 
-    fn seconds(&self, keep: Keep<'_>) -> Option<f64> {
+    pub fn seconds(&self, keep: Keep<'_>) -> Option<f64> {
         let longest = |nodes: &Vec<Node<'_>>| {
             nodes
                 .iter()
@@ -85,8 +85,13 @@ impl<'a> Account<'a> {
         ratio(watt_hours(energy), components.iter().map(|component| self.at_tdp(*component)).sum())
     }
 
+    /// `None` when nothing was measured.
+    pub fn total(&self) -> Option<Figure> {
+        self.seconds(WHOLE).map(|_| self.energy(&Component::ALL, WHOLE))
+    }
+
     pub fn write_wasted(&self, row: &mut Row) {
-        let wasted = self.seconds(WHOLE).map(|_| self.energy(&Component::ALL, WHOLE));
+        let wasted = self.total();
         // With no lost attempt, or one that never started its program, the zero is known.
         let nothing_started = self.0.iter().all(|nodes| {
             !nodes.is_empty() && nodes.iter().all(|node| node.inventory().sockets == 0)
@@ -140,9 +145,15 @@ impl<'a> Account<'a> {
                 figures.into_iter().filter(|figure| figure.basis == Basis::Measured),
             )),
         );
+        let is_training: Keep<'_> = &|phase| phase.name == Phase::TRAIN;
+        // A node on which nothing marked the phase would drop out of the sum.
+        let on_every_node = self.0.iter().all(|nodes| {
+            nodes.len() == 1
+                || nodes.iter().all(|node| node.measurement.usage(is_training).is_some())
+        });
         row.set_figure(
             "train_energy_wh",
-            watt_hours(self.energy(&Component::ALL, &|phase| phase.name == Phase::TRAIN)),
+            watt_hours(self.energy(&Component::ALL, is_training)).filter(|_| on_every_node),
         );
         row.set_figure("mean_power_w", mean_watts(total));
         row.set_figure("mean_gpu_power_w", mean_watts(self.energy(&[Component::Gpu], WHOLE)));
@@ -160,11 +171,22 @@ impl<'a> Account<'a> {
         let is_underloaded = |side: Option<f64>, other: Option<f64>| {
             ratio(side, other).is_some_and(|ratio| ratio < UNDERLOADED)
         };
+        let node_powers = || {
+            let power = |node: &Node<'a>| {
+                let alone = Self(vec![vec![*node]]);
+                ratio(alone.total()?.energy.map(|energy| energy.0), alone.seconds(WHOLE))
+            };
+            self.0.last().into_iter().flatten().filter_map(power)
+        };
         let labels = [
             ("high_efficiency", overall.is_some_and(|efficiency| efficiency > HIGH_EFFICIENCY)),
             ("low_efficiency", overall.is_some_and(|efficiency| efficiency < LOW_EFFICIENCY)),
             ("cpu_underloaded", is_underloaded(cpu, gpu)),
             ("gpu_underloaded", is_underloaded(gpu, cpu)),
+            (
+                "node_underloaded",
+                is_underloaded(node_powers().reduce(f64::min), node_powers().reduce(f64::max)),
+            ),
             ("shared_node", self.exclusive() == Some(false)),
         ];
         let labels: Vec<&str> =
@@ -221,7 +243,7 @@ mod tests {
             "phases": [phase("startup", 600.0), phase("train", 1800.0), phase("eval", 1200.0)],
         });
         serde_json::from_value(
-            json!({"reserved_nodes": true, "nodes": [{"measurement": measurement}]}),
+            json!({"attempt": 1, "reserved_nodes": true, "nodes": [{"measurement": measurement}]}),
         )
         .unwrap()
     }

@@ -5,4 +5,5 @@ mod energy;
 pub mod export;
 mod row;
 pub mod select;
+pub mod summary;
 pub mod table;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::table::{Row, Table};
-use crate::diagnostic::{Checked, Diagnostic, unknown};
+use crate::diagnostic::{Checked, Diagnostic, nearest};
 use crate::grid::expression::Engine;
 use crate::run::parameters::Program;
 
@@ -47,8 +47,13 @@ impl Selection {
                 .find_map(|name| table.columns.iter().find(|column| *column == name))
         };
         if let Some(name) = condition.needs.iter().find(|name| column(name).is_none()) {
-            return Err(unknown("column", name, table.columns.iter().map(String::as_str))
-                .about("`--where`"));
+            let help = match nearest(name, table.columns.iter().map(String::as_str)) {
+                Some(near) => format!("did you mean `{near}`? Text goes in 'quotes'"),
+                None => format!(
+                    "text goes in quotes, as in '{name}'; docs/results.md lists the columns"
+                ),
+            };
+            return Err(Diagnostic::new(format!("`--where`: unknown column `{name}`")).help(help));
         }
         let holds = |row: &Row| {
             engine.holds(&condition, &|name| {

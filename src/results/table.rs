@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use crate::energy::figures::Figure;
 use crate::run::identity::RunId;
+use crate::run::status::Status;
 
 pub const IDENTITY: &[&str] = &["sweep", "run_id", "config_id", "repeat", "status", "reason"];
 pub const PLACE: &[&str] = &[
@@ -94,11 +96,36 @@ pub struct Row {
     built_in: Box<[Value]>,
     /// Parameters, then the program's own metrics.
     own: Vec<(Box<str>, Value)>,
+    pub progress: Progress,
+}
+
+/// What `status` and `submit` need of a run beyond its columns.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub status: Status,
+    /// A job will take it up.
+    pub queued: bool,
+    /// It failed only in that its record cannot be read.
+    pub is_damaged: bool,
+    /// Of all its attempts so far, lost ones too.
+    pub spent: Option<Figure>,
+    /// Of the work that will not be done again.
+    pub kept_seconds: f64,
 }
 
 impl Row {
     pub fn new() -> Self {
-        Self { built_in: vec![Value::Null; POSITIONS.len()].into(), own: Vec::new() }
+        Self {
+            built_in: vec![Value::Null; POSITIONS.len()].into(),
+            own: Vec::new(),
+            progress: Progress {
+                status: Status::Pending,
+                queued: false,
+                is_damaged: false,
+                spent: None,
+                kept_seconds: 0.0,
+            },
+        }
     }
 
     pub fn get(&self, column: &str) -> &Value {
@@ -178,5 +205,11 @@ impl Serialize for Object<'_> {
             map.serialize_entry(column, self.row.get(column))?;
         }
         map.end()
+    }
+}
+
+impl Progress {
+    pub fn is_under_way(&self) -> bool {
+        self.queued || self.status == Status::Running
     }
 }

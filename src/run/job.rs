@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::parameters::Parameters;
-use super::settings::Profiling;
+use super::settings::{Profiling, Seconds};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -22,6 +22,16 @@ pub struct Job {
     pub gpus: Vec<String>,
     pub profiling: Profiling,
     pub journal: PathBuf,
+    pub checkpoints: Checkpoints,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkpoints {
+    pub folder: PathBuf,
+    pub every: Seconds,
+    pub attempt: u32,
+    /// A checkpoint that was made under other conditions is not used.
+    pub conditions: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

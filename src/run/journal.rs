@@ -33,12 +33,25 @@ pub enum Event {
     Energy(Slice),
     /// The profiler stopped in good order, and every slice is here.
     Measured,
+    /// A point that a checkpoint may refer to: the work before it is then not lost.
+    Mark(u64),
+    /// The checkpoint for this mark is whole.
+    Saved(u64),
+    /// The attempt went on from this point.
+    Resumed(Point),
     PeakMemoryMib(f64),
     /// The last value of each key is a column; with an `epoch`, it is also a point of a curve.
     Metrics(Metrics),
     /// Something that the user should know, such as rows that were left out.
     Note(String),
     Failure(Verdict),
+}
+
+/// A mark in an attempt's journal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Point {
+    pub attempt: u32,
+    pub mark: u64,
 }
 
 #[derive(Debug, Clone)]
@@ -63,18 +76,13 @@ impl Journal {
         (&*self.file).write_all(&line)
     }
 
-    /// Starts a profiler that writes here, unless a sensor that the grid requires is missing.
+    /// Starts a profiler that writes here.
     pub fn start_profiler(
         &self,
         sensors: Sensors,
         profiling: &Profiling,
         with_descendants: bool,
     ) -> anyhow::Result<Profiler> {
-        for component in &profiling.require {
-            if let Some(why) = sensors.inventory.missing.get(component) {
-                anyhow::bail!("`energy.require` asks for measured {component} energy, but {why}");
-            }
-        }
         self.append(&Event::Inventory(sensors.inventory.clone())).context(UNWRITABLE)?;
         let journal = self.clone();
         let sink = move |slice| {
@@ -83,6 +91,12 @@ impl Journal {
             }
         };
         Ok(Profiler::start(sensors, profiling.interval.duration(), with_descendants, sink))
+    }
+
+    /// Marks this moment: the energy so far is written first, so that it falls before the mark.
+    pub fn mark(&self, profiler: &Profiler, mark: u64) -> io::Result<()> {
+        profiler.flush();
+        self.append(&Event::Mark(mark))
     }
 
     /// A run whose time and energy have a hole in them must not pass for a result.
@@ -104,21 +118,39 @@ pub struct Summary {
     pub history: Vec<Metrics>,
     pub notes: Vec<String>,
     pub failure: Option<Verdict>,
+    pub resumed: Option<Point>,
+    /// The mark of the last checkpoint.
+    pub saved: Option<u64>,
 }
 
 impl Summary {
     pub fn read(path: &Path) -> io::Result<Self> {
-        let mut summary = Self::default();
+        Ok(Self::read_split(path, None)?.0)
+    }
+
+    /// What came before `mark` and what came after; without that mark, all of it and nothing.
+    pub fn read_split(path: &Path, mark: Option<u64>) -> io::Result<(Self, Option<Self>)> {
+        let (mut before, mut after) = (Self::default(), None::<Self>);
         let mut whole = false;
         for line in BufReader::new(File::open(path)?).split(b'\n') {
             match serde_json::from_slice(&line?) {
                 Ok(Event::Measured) => whole = true,
-                Ok(event) => summary.add(event),
-                Err(_) => summary.measurement.torn = true,
+                Ok(Event::Mark(found)) if mark == Some(found) => {
+                    after = Some(before.without_work())
+                }
+                Ok(event) => after.as_mut().unwrap_or(&mut before).add(event),
+                Err(_) => after.as_mut().unwrap_or(&mut before).measurement.torn = true,
             }
         }
-        summary.measurement.torn |= !whole;
-        Ok(summary)
+        after.as_mut().unwrap_or(&mut before).measurement.torn |= !whole;
+        Ok((before, after))
+    }
+
+    /// The same node, with nothing done on it yet.
+    pub fn without_work(&self) -> Self {
+        let measurement =
+            Measurement { inventory: self.measurement.inventory.clone(), ..Measurement::default() };
+        Self { host: self.host.clone(), measurement, ..Self::default() }
     }
 
     fn add(&mut self, event: Event) {
@@ -141,7 +173,9 @@ impl Summary {
                 }
                 self.metrics.extend(metrics);
             }
-            Event::Measured => {}
+            Event::Measured | Event::Mark(_) => {}
+            Event::Saved(mark) => self.saved = Some(mark),
+            Event::Resumed(point) => self.resumed = Some(point),
             Event::PeakMemoryMib(peak) => self.peak_memory_mib = Some(peak),
             Event::Note(note) => self.notes.push(note),
             Event::Failure(verdict) => drop(self.failure.get_or_insert(verdict)),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::Summary;
 use super::settings::Resources;
-use super::status::Verdict;
+use super::status::{JobId, Verdict};
 use super::{Format, Launch, Run};
 use crate::units::Timestamp;
 
@@ -19,18 +19,34 @@ pub struct Record {
     #[serde(flatten)]
     pub verdict: Verdict,
     pub fingerprint: Fingerprint,
-    pub job_id: Option<String>,
+    pub job: Option<JobId>,
     pub started_at: Timestamp,
     pub ended_at: Timestamp,
     #[serde(flatten)]
-    pub work: Work,
-    /// Earlier attempts that led to no result.
+    pub ledger: Ledger,
+}
+
+/// All the work of a run's attempts, each stretch counted once, oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    /// What led to the result, or to the checkpoint from which the run can go on.
+    pub kept: Vec<Work>,
+    /// The rest: work past a checkpoint, failed attempts, and starting up again.
     pub lost: Vec<Work>,
 }
 
-/// What one attempt did.
+impl Ledger {
+    /// The work that the run's latest attempt built on, then all of that attempt's own.
+    pub fn course(&self) -> impl Iterator<Item = &Work> + Clone {
+        let latest = self.kept.iter().chain(&self.lost).map(|work| work.attempt).max();
+        self.kept.iter().chain(self.lost.iter().filter(move |work| Some(work.attempt) == latest))
+    }
+}
+
+/// What one attempt did, or one stretch of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Work {
+    pub attempt: u32,
     /// Whether the scheduler kept other jobs off the nodes.
     pub reserved_nodes: bool,
     pub nodes: Vec<Summary>,
@@ -53,6 +69,7 @@ impl Fingerprint {
             "exclusive": resources.exclusive,
             "container": resources.container,
             "setup": resources.setup,
+            "stage": resources.stage,
             "env": resources.env,
             "launch": launch,
         });
@@ -60,9 +77,13 @@ impl Fingerprint {
         Self(parts.map(|(name, value)| (name.clone(), super::kind::show(value))).collect())
     }
 
-    /// Adds the revision or hash of `model` or `dataset`.
+    /// Adds the revision or hash of `model` or `dataset`, or the `workdir` of a command.
     pub fn add(&mut self, name: &str, version: &str) {
         self.0.insert(name.to_owned(), version.to_owned());
+    }
+
+    pub fn digest(&self) -> String {
+        crate::hashing::digest(format!("{:?}", self.0))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

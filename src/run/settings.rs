@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::kind::{Kind, LENGTH_OF_TIME, NOT_NEGATIVE, POSITIVE, WHOLE};
+use super::parameters::Program;
 use crate::energy::Component;
 use crate::units::{Mebibytes, Overhead};
 
@@ -70,8 +71,13 @@ pub struct Resources {
 }
 
 impl Resources {
-    pub fn runs_per_job(&self) -> usize {
-        self.runs_per_job.unwrap_or(1).max(1)
+    /// The trainer goes on from its checkpoint. A command would start again, so it must ask.
+    pub fn max_requeues(&self, program: Program) -> u64 {
+        self.max_requeues.unwrap_or(if program == Program::Trainer { 3 } else { 0 })
+    }
+
+    pub fn checkpoint_every(&self) -> Seconds {
+        self.checkpoint_every.unwrap_or(Seconds(1800.0))
     }
 }
 

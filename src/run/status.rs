@@ -40,6 +40,14 @@ impl Status {
         }
     }
 
+    /// Whether the run was stopped from outside or has yet to end, so that it can simply go on.
+    pub fn is_unfinished(self) -> bool {
+        matches!(
+            self,
+            Self::Pending | Self::Running | Self::Interrupted | Self::Cancelled | Self::Paused
+        )
+    }
+
     pub fn because(self, reason: impl Into<String>) -> Verdict {
         Verdict { status: self, reason: Some(reason.into()) }
     }
@@ -91,6 +99,8 @@ pub struct ProcessId {
 pub struct JobId {
     pub scheduler: String,
     pub id: String,
+    /// The job array, which a requeued job stays in, whatever its new id.
+    pub array: u64,
     /// Slurm gives a requeued job its old id.
     pub restarts: u32,
 }
@@ -101,6 +111,32 @@ pub enum Life {
     Alive,
     Ended(Verdict),
     Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Waiting,
+    /// Or in a state that is not known to be an end.
+    Running,
+    Suspended,
+    /// Its script exited with 0.
+    Completed,
+    Ended(Verdict),
+}
+
+impl JobState {
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Waiting | Self::Running | Self::Suspended)
+    }
+}
+
+/// The job that was last sent with the run in it, or one that is still live.
+#[derive(Debug, Clone, Copy)]
+pub struct JobEvidence<'a> {
+    pub id: &'a str,
+    pub array: u64,
+    pub state: &'a JobState,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -121,7 +157,49 @@ pub struct AttemptEvidence<'a> {
     pub life: &'a Life,
 }
 
+/// `last_array` is that of the job in which the latest attempt ran, if it ran in one.
 pub fn status(
+    record: RecordEvidence<'_>,
+    latest: Option<AttemptEvidence<'_>>,
+    last_array: Option<u64>,
+    job: Option<JobEvidence<'_>>,
+    now: Timestamp,
+) -> Verdict {
+    let verdict = from_folder(record, latest, now);
+    let Some(job) = job.filter(|_| !matches!(verdict.status, Status::Done | Status::Running))
+    else {
+        return verdict;
+    };
+    let is_same_job = last_array == Some(job.array);
+    let was_stopped = matches!(verdict.status, Status::Interrupted | Status::Paused);
+    match job.state {
+        // A requeued job takes up only the runs that it had to stop.
+        JobState::Waiting if is_same_job && verdict.status == Status::Interrupted => {
+            Status::Pending.because(format!("requeued in job {}", job.id))
+        }
+        state if state.is_live() && !is_same_job => {
+            Status::Pending.because(format!("queued in job {}", job.id))
+        }
+        // The supervisor sees only a signal; the scheduler knows why it was sent.
+        JobState::Ended(cause)
+            if is_same_job && was_stopped && cause.status != Status::Interrupted =>
+        {
+            cause.clone()
+        }
+        JobState::Ended(cause)
+            if last_array < Some(job.array)
+                && (verdict.status == Status::Pending || cause.status == Status::Cancelled) =>
+        {
+            cause.status.because(format!(
+                "{}, before the run started",
+                cause.reason.as_deref().unwrap_or("its job ended")
+            ))
+        }
+        _ => verdict,
+    }
+}
+
+fn from_folder(
     record: RecordEvidence<'_>,
     latest: Option<AttemptEvidence<'_>>,
     now: Timestamp,
@@ -180,7 +258,7 @@ mod tests {
     }
 
     fn without_record(attempt: AttemptEvidence<'_>) -> Verdict {
-        status(RecordEvidence::Missing, Some(attempt), NOW)
+        from_folder(RecordEvidence::Missing, Some(attempt), NOW)
     }
 
     #[test]
@@ -219,7 +297,7 @@ mod tests {
         let owner = owner(1);
         let with_record = |verdict: Verdict| {
             let record = RecordEvidence::Written { attempt: 1, verdict: &verdict };
-            status(record, Some(second_attempt(&owner, &Life::Alive)), NOW).status
+            from_folder(record, Some(second_attempt(&owner, &Life::Alive)), NOW).status
         };
         assert_eq!(with_record(Status::Failed.into()), Status::Running);
         assert_eq!(with_record(Status::Done.into()), Status::Done);
@@ -227,9 +305,35 @@ mod tests {
 
     #[test]
     fn a_run_that_never_started_or_was_set_aside_is_pending() {
-        assert_eq!(status(RecordEvidence::Missing, None, NOW).status, Status::Pending);
+        assert_eq!(from_folder(RecordEvidence::Missing, None, NOW).status, Status::Pending);
         let owner = owner(1);
         let retired = AttemptEvidence { retired: true, ..second_attempt(&owner, &Life::Unknown) };
         assert_eq!(without_record(retired).status, Status::Pending);
+    }
+
+    #[test]
+    fn a_job_adds_what_the_folder_cannot_know() {
+        let cancelled = JobState::Ended(Status::Cancelled.because("cancelled"));
+        // The record's status and array, then the state and array of the latest job.
+        for (recorded, state, array, expected) in [
+            (None, &JobState::Waiting, 5, Status::Pending),
+            (None, &cancelled, 5, Status::Cancelled),
+            (Some((Status::Failed, 5)), &JobState::Running, 5, Status::Failed),
+            (Some((Status::Failed, 5)), &JobState::Waiting, 6, Status::Pending),
+            (Some((Status::Failed, 5)), &cancelled, 5, Status::Failed),
+            (Some((Status::Failed, 5)), &cancelled, 4, Status::Failed),
+            (Some((Status::Interrupted, 5)), &cancelled, 5, Status::Cancelled),
+            (Some((Status::Interrupted, 5)), &JobState::Waiting, 5, Status::Pending),
+            (Some((Status::Paused, 5)), &JobState::Waiting, 5, Status::Paused),
+            (Some((Status::Done, 5)), &cancelled, 6, Status::Done),
+        ] {
+            let verdict = recorded.map(|(status, _)| Verdict::from(status));
+            let record = verdict.as_ref().map_or(RecordEvidence::Missing, |verdict| {
+                RecordEvidence::Written { attempt: 1, verdict }
+            });
+            let job = JobEvidence { id: "j", array, state };
+            let found = status(record, None, recorded.map(|(_, array)| array), Some(job), NOW);
+            assert_eq!(found.status, expected, "{recorded:?} {state:?} {array}");
+        }
     }
 }

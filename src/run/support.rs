@@ -38,9 +38,11 @@ pub fn unsupported(run: &Run, resources: &Resources, profiling: &Profiling) -> V
     let written = |name: &str| format!("`{name}: {}`", show(&run.value(name).unwrap_or_default()));
     let others = [
         (program == Program::Trainer && is_image_run(&run.parameters), "image models"),
-        (resources.nodes > 1, "runs on several nodes"),
-        (resources.max_requeues > Some(0), "`max_requeues`"),
-        (resources.checkpoint_every.is_some(), "`checkpoint_every`"),
+        (program == Program::Trainer && resources.nodes > 1, "training on several nodes"),
+        (
+            program == Program::Command && resources.checkpoint_every.is_some(),
+            "`checkpoint_every` for a `command`",
+        ),
         (profiling.idle_baseline.is_some_and(|time| time.0 > 0.0), "`idle_baseline`"),
     ];
     let others = others.into_iter().filter(|(asked, _)| *asked).map(|(_, what)| what.to_owned());

@@ -31,7 +31,7 @@ pub struct Training {
     lr_scaling: Scaling,
     base_global_batch_size: Option<usize>,
     pub schedule: Schedule,
-    pub warmup: Warmup,
+    warmup: Warmup,
     pub weight_decay: f64,
     pub max_grad_norm: f64,
     pub dropout: Option<f64>,
@@ -158,6 +158,16 @@ impl Training {
     /// The last step of an epoch may be short; no sample is dropped.
     pub fn steps_per_epoch(&self, samples: usize) -> u64 {
         samples.div_ceil(self.effective_batch_size()) as u64
+    }
+
+    pub fn warmup_steps(&self, samples: usize) -> u64 {
+        match self.warmup {
+            Warmup::Steps(steps) => steps,
+            Warmup::Epochs(epochs) => (epochs * self.steps_per_epoch(samples) as f64).ceil() as u64,
+            Warmup::Percent(percent) => {
+                (percent * self.total_steps(samples) as f64 / 100.0).ceil() as u64
+            }
+        }
     }
 
     pub fn total_steps(&self, samples: usize) -> u64 {

@@ -1,10 +1,8 @@
 //! No scheduler: the script runs its jobs one after another on this machine.
 
-use std::collections::HashMap;
-
+use super::batch::Batch;
 use super::{Refusal, Scheduler};
 use crate::run::settings::Resources;
-use crate::run::status::{JobId, Life};
 
 pub struct Local;
 
@@ -25,8 +23,8 @@ impl Scheduler for Local {
         "bash"
     }
 
-    fn is_local(&self) -> bool {
-        true
+    fn batch(&self) -> Option<&dyn Batch> {
+        None
     }
 
     fn check(&self, _: &Resources) -> Result<(), Refusal> {
@@ -35,13 +33,5 @@ impl Scheduler for Local {
 
     fn refuse_path(&self, _: &str) -> Option<&'static str> {
         None
-    }
-
-    fn current_job(&self) -> Option<JobId> {
-        None
-    }
-
-    fn lives(&self, _: &[&JobId]) -> HashMap<String, Life> {
-        HashMap::new()
     }
 }

@@ -1,17 +1,15 @@
 //! Slurm, OAR and this machine: what to ask of them, and what they say of a job.
 
+pub mod batch;
 mod local;
 mod oar;
 pub mod profile;
 pub mod script;
 mod slurm;
 
-use std::collections::HashMap;
-use std::process::{Command, Stdio};
-
 use crate::diagnostic::Diagnostic;
 use crate::run::settings::Resources;
-use crate::run::status::{JobId, Life};
+use batch::Batch;
 
 pub trait Scheduler: Sync {
     fn name(&self) -> &'static str;
@@ -24,8 +22,16 @@ pub trait Scheduler: Sync {
     /// What the user types before a script's path.
     fn submit_command(&self) -> &'static str;
 
+    /// `None` for this machine, which has no queue.
+    fn batch(&self) -> Option<&dyn Batch>;
+
     fn is_local(&self) -> bool {
-        false
+        self.batch().is_none()
+    }
+
+    /// Whether it can limit how many jobs of an array run at once.
+    fn throttles(&self) -> bool {
+        true
     }
 
     /// Refuses the keys that its directives cannot express.
@@ -33,12 +39,6 @@ pub trait Scheduler: Sync {
 
     /// Why its directives cannot carry this path of a sweep folder, if they cannot.
     fn refuse_path(&self, path: &str) -> Option<&'static str>;
-
-    /// The job that this process belongs to.
-    fn current_job(&self) -> Option<JobId>;
-
-    /// Asks once about all `jobs`. Those that it says nothing clear about are left out.
-    fn lives(&self, jobs: &[&JobId]) -> HashMap<String, Life>;
 }
 
 const ALL: [&dyn Scheduler; 3] = [&local::Local, &slurm::Slurm, &oar::Oar];
@@ -89,9 +89,15 @@ fn check_one_line(resources: &Resources) -> Result<(), Refusal> {
     }
 }
 
-/// The standard output of a query that succeeded.
-fn query(command: &mut Command) -> Option<String> {
-    let output =
-        command.stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
-    Some(String::from_utf8_lossy(&output.stdout).into_owned())
+/// vbsweep finds its jobs by name and its runs by array index, so those two are its own.
+fn check_directives(resources: &Resources, reserved: &[&str]) -> Result<(), Refusal> {
+    let mut options = resources.directives.iter().flat_map(|line| line.split([' ', '=']));
+    match options.find(|option| reserved.contains(option)) {
+        Some(option) => refuse(
+            "directives",
+            format!("vbsweep sets `{option}` itself"),
+            "remove it; `name`, `runs_per_job` and `max_parallel` shape the jobs",
+        ),
+        None => Ok(()),
+    }
 }

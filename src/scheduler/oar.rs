@@ -1,11 +1,10 @@
 //! OAR. `#OAR` values are literal, quotes included, and a script's path is read by a shell.
 
-use std::collections::HashMap;
-use std::process::Command;
+mod commands;
 
-use super::{Refusal, Scheduler, check_one_line, query, refuse};
+use super::batch::Batch;
+use super::{Refusal, Scheduler, check_directives, check_one_line, refuse};
 use crate::run::settings::Resources;
-use crate::run::status::{JobId, Life, Status};
 
 pub struct Oar;
 
@@ -41,13 +40,6 @@ impl Scheduler for Oar {
                 "under OAR, use `partition` for the queue, or `types`",
             );
         }
-        if resources.max_parallel.is_some() {
-            return refuse(
-                "max_parallel",
-                "OAR cannot limit how many jobs of an array run at once",
-                "use `runs_per_job` to make fewer jobs",
-            );
-        }
         if resources.memory.is_some() && !resources.exclusive {
             return refuse(
                 "memory",
@@ -70,6 +62,7 @@ impl Scheduler for Oar {
                 "move it to `directives`",
             );
         }
+        check_directives(resources, &["--name", "-n", "--array", "--array-param-file"])?;
         check_one_line(resources)
     }
 
@@ -78,28 +71,11 @@ impl Scheduler for Oar {
             .then_some("OAR takes no space or special character in a script's path")
     }
 
-    fn current_job(&self) -> Option<JobId> {
-        Some(JobId {
-            scheduler: self.name().into(),
-            id: std::env::var("OAR_JOB_ID").ok()?,
-            restarts: 0,
-        })
+    fn batch(&self) -> Option<&dyn Batch> {
+        Some(self)
     }
 
-    fn lives(&self, jobs: &[&JobId]) -> HashMap<String, Life> {
-        let answer = query(
-            Command::new("oarstat")
-                .args(["-s", "-J"])
-                .args(jobs.iter().flat_map(|job| ["-j", &job.id])),
-        );
-        let states: HashMap<String, Option<String>> =
-            answer.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-        let life = |(id, state): (String, Option<String>)| {
-            let state = state.filter(|state| state == "Terminated" || state == "Error")?;
-            let verdict =
-                Status::Interrupted.because(format!("OAR says job {id} ended as {state}"));
-            Some((id, Life::Ended(verdict)))
-        };
-        states.into_iter().filter_map(life).collect()
+    fn throttles(&self) -> bool {
+        false
     }
 }

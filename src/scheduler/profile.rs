@@ -10,7 +10,7 @@ use crate::diagnostic::{Checked, Source, unknown};
 use crate::run::kind::{Kind, LENGTH_OF_TIME, POSITIVE, WHOLE};
 use crate::run::settings::{RESOURCE_KEYS, Resources, Seconds};
 use crate::sections::{self, Keys};
-use crate::units::{Watts, clock_time};
+use crate::units::{Mebibytes, Watts, clock_time};
 use crate::yaml::{self, Entry, Node};
 
 const BUILT_IN: &[(&str, &str)] = &[
@@ -41,8 +41,14 @@ const LIMIT_KEYS: Keys = &[
     ("max_array_size", POSITIVE),
     ("walltime", LENGTH_OF_TIME),
     ("qos_walltime", Kind::Durations),
+    ("max_jobs", POSITIVE),
 ];
-const HARDWARE_KEYS: Keys = &[("gpus_per_node", WHOLE), ("cpu_tdp", Kind::Power)];
+const HARDWARE_KEYS: Keys = &[
+    ("gpus_per_node", WHOLE),
+    ("cpus_per_node", POSITIVE),
+    ("memory", Kind::Memory),
+    ("cpu_tdp", Kind::Power),
+];
 const MAX_LAYERS: usize = 16;
 
 /// A profile, less its defaults for grids. A sweep folder keeps it.
@@ -69,6 +75,8 @@ pub struct Cluster {
 #[serde(default)]
 pub struct Limits {
     pub max_array_size: Option<usize>,
+    /// Of one user, waiting or running; each job of an array counts.
+    pub max_jobs: Option<usize>,
     walltime: Option<Seconds>,
     qos_walltime: BTreeMap<String, Seconds>,
 }
@@ -77,6 +85,8 @@ pub struct Limits {
 #[serde(default)]
 pub struct Hardware {
     pub gpus_per_node: Option<u64>,
+    cpus_per_node: Option<u64>,
+    memory: Option<Mebibytes>,
     /// Of one socket.
     pub cpu_tdp: Option<Watts>,
 }
@@ -226,8 +236,16 @@ impl Cluster {
         resources
     }
 
-    /// Refuses what the scheduler or the site would.
-    pub fn check(&self, resources: &Resources) -> Result<(), Refusal> {
+    /// The runs that go into one job, when an array holds `runs`. Where the scheduler cannot
+    /// throttle an array, `max_parallel` is kept by having no more jobs than that.
+    pub fn packing(&self, resources: &Resources, runs: usize) -> usize {
+        let most_jobs = resources.max_parallel.filter(|_| !self.scheduler().throttles());
+        let needed = most_jobs.map_or(1, |jobs| runs.div_ceil(jobs as usize));
+        resources.runs_per_job.unwrap_or(1).max(needed).clamp(1, runs.max(1))
+    }
+
+    /// Refuses what the scheduler or the site would, for this many `runs`.
+    pub fn check(&self, resources: &Resources, runs: usize) -> Result<(), Refusal> {
         let name = &self.name;
         let given = serde_json::to_value(resources).unwrap_or_default();
         if let Some((key, _)) = RESOURCE_KEYS.iter().find(|(key, _)| {
@@ -250,12 +268,30 @@ impl Cluster {
                 "raise `nodes`, or leave it out",
             );
         }
+        if let Some((asked, most)) =
+            resources.cpus.zip(self.hardware.cpus_per_node).filter(|(asked, most)| asked > most)
+        {
+            return refuse(
+                "cpus",
+                format!("a node of `{name}` has {most} CPUs, not {asked}"),
+                "`cpus` is for one node; lower it",
+            );
+        }
+        if let Some((asked, most)) =
+            resources.memory.zip(self.hardware.memory).filter(|(asked, most)| asked > most)
+        {
+            return refuse(
+                "memory",
+                format!("a node of `{name}` has {most} of memory, not {asked}"),
+                "`memory` is for one node; lower it",
+            );
+        }
         let of_qos = resources.qos.as_ref().and_then(|qos| {
             Some((*self.limits.qos_walltime.get(qos)?, format!("the QOS `{qos}`")))
         });
         let limit = of_qos.or_else(|| Some((self.limits.walltime?, format!("`{name}`"))));
         if let (Some((limit, whose)), Some(run)) = (limit, resources.walltime) {
-            let job = Seconds(run.0 * resources.runs_per_job() as f64);
+            let job = Seconds(run.0 * self.packing(resources, runs) as f64);
             if job > limit {
                 let message = format!(
                     "a job would ask for {}, but {whose} allows {}",
@@ -265,7 +301,7 @@ impl Cluster {
                 return refuse(
                     "walltime",
                     message,
-                    "lower `walltime` or `runs_per_job`, or choose another `qos`",
+                    "lower `walltime`, put fewer runs in a job, or choose another `qos`",
                 );
             }
         }

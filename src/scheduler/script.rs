@@ -6,8 +6,7 @@ use tera::{Context, Kwargs, State, Tera};
 use super::profile::Cluster;
 use super::slurm;
 use crate::diagnostic::{Checked, Diagnostic, counted};
-use crate::run::settings::{Resources, Seconds};
-use crate::units::clock_time;
+use crate::run::settings::Resources;
 
 const PREPARE: &str = include_str!("../../templates/prepare.sh.tera");
 
@@ -16,7 +15,14 @@ const PREPARE: &str = include_str!("../../templates/prepare.sh.tera");
 pub struct Request<'a> {
     pub sweep_name: &'a str,
     pub resources: &'a Resources,
+    pub job_name: &'a str,
     pub runs: usize,
+    pub jobs: usize,
+    /// Of one job, as hours, minutes and seconds.
+    pub walltime: Option<String>,
+    /// How long before the time limit the scheduler is to send its warning signal.
+    pub warning_seconds: Option<u64>,
+    pub requeues: bool,
     /// Paths, as the script writes them.
     pub vbsweep: &'a str,
     pub submission: &'a str,
@@ -41,23 +47,11 @@ impl<'a> Renderer<'a> {
 
     pub fn render(&self, request: &Request<'_>) -> Checked<String> {
         let resources = request.resources;
-        let runs_per_job = resources.runs_per_job().min(request.runs);
         let raw = |directive: &String| {
             directive.trim_start_matches("#SBATCH").trim_start_matches("#OAR").trim().to_owned()
         };
         let mut context = Context::from_serialize(request).map_err(broken)?;
         context.insert("summary", &counted(request.runs, "run"));
-        context.insert(
-            "job_name",
-            &request.sweep_name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"),
-        );
-        context.insert("jobs", &request.runs.div_ceil(resources.runs_per_job()));
-        context.insert(
-            "walltime",
-            &resources
-                .walltime
-                .map(|run| clock_time(Seconds(run.0 * runs_per_job as f64).duration())),
-        );
         context.insert("memory", &resources.memory.map(|memory| memory.to_string()));
         context.insert("directives", &resources.directives.iter().map(raw).collect::<Vec<_>>());
         context.insert("env", &resources.env.iter().collect::<Vec<_>>());

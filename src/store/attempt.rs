@@ -9,8 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::files;
-use crate::run::journal::Summary;
-use crate::run::record::{Record, Work};
+use crate::run::record::Record;
 use crate::run::status::Owner;
 
 const RECORD: &str = "record.json";
@@ -59,11 +58,16 @@ impl RunFolder {
         Ok(Some(attempt))
     }
 
-    /// Makes the run pending again. Its record is kept, in its latest attempt.
+    pub fn checkpoint(&self) -> PathBuf {
+        self.0.join("checkpoint")
+    }
+
+    /// Makes the run pending again. Its record is kept, in the attempt that made it.
     pub fn retire(&self) -> Result<()> {
-        let attempt = self.latest_attempt().unwrap_or_else(|| self.attempt(1));
-        let set_aside = std::fs::create_dir_all(attempt.folder())
-            .and_then(|()| std::fs::rename(self.0.join(RECORD), attempt.folder().join(RECORD)));
+        let Some(record) = self.record()? else { return Ok(()) };
+        let folder = self.attempt(record.attempt).folder();
+        let set_aside = std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::rename(self.0.join(RECORD), folder.join(RECORD)));
         set_aside.with_context(|| format!("cannot set the record of {} aside", self.0.display()))
     }
 }
@@ -73,8 +77,9 @@ impl Attempt {
         self.run.0.join(format!("attempt-{}", self.number))
     }
 
-    pub fn log(&self) -> PathBuf {
-        self.folder().join("log.txt")
+    /// A file a node: appends from several nodes overwrite each other on NFS.
+    pub fn log(&self, node: usize) -> PathBuf {
+        self.folder().join(if node == 0 { "log.txt".to_owned() } else { format!("log-{node}.txt") })
     }
 
     pub fn journal(&self, node: usize) -> PathBuf {
@@ -97,21 +102,12 @@ impl Attempt {
         self.run.attempt(self.number + 1).folder().exists()
     }
 
-    /// What its journals say so far.
-    pub fn work(&self) -> Work {
-        let nodes = (0..).map_while(|node| Summary::read(&self.journal(node)).ok()).collect();
-        Work { reserved_nodes: self.owner().is_some_and(|owner| owner.reserved_nodes), nodes }
-    }
-
-    /// The work of the attempts before this one, back to the last result that was set aside.
-    pub fn lost_before(&self) -> Vec<Work> {
-        let earlier = (1..self.number).rev().map(|number| self.run.attempt(number));
-        let mut lost: Vec<Work> = earlier
+    /// This attempt and those before it, newest first, back to the last result that was set aside.
+    pub fn lineage(&self) -> impl Iterator<Item = Self> {
+        (1..=self.number)
+            .rev()
+            .map(|number| self.run.attempt(number))
             .take_while(|attempt| !attempt.is_retired())
-            .map(|attempt| attempt.work())
-            .collect();
-        lost.reverse();
-        lost
     }
 
     /// False when a successor has taken the run over.
@@ -144,7 +140,7 @@ mod tests {
         let run = json!({"format": 1, "run_id": "r00000000000000", "config_id": "c0", "repeat": 0, "parameters": {}});
         from_value(json!({
             "format": 1, "vbsweep_version": "", "run": run, "attempt": attempt, "status": "done", "fingerprint": {},
-            "started_at": 0, "ended_at": 0, "reserved_nodes": false, "nodes": [], "lost": [],
+            "started_at": 0, "ended_at": 0, "kept": [], "lost": [],
         }))
         .unwrap()
     }

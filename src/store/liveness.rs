@@ -1,11 +1,13 @@
 //! Whether the owners of attempts still live, from the process table and the scheduler.
 
-use std::collections::HashMap;
+use std::time::Duration;
 
 use procfs::process::Process;
 
-use crate::run::status::{JobId, Life, Owner, ProcessId, Status};
+use super::queue::Queue;
+use crate::run::status::{JobState, Life, Owner, ProcessId, Status};
 use crate::scheduler;
+use crate::units::Timestamp;
 
 /// Process numbers mean the same only within one boot and one namespace.
 fn scope() -> Option<String> {
@@ -37,44 +39,28 @@ fn process_life(process: &ProcessId) -> Life {
     }
 }
 
-/// The life of each owner. Each scheduler is asked at most once.
-pub fn lives(owners: &[&Owner]) -> Vec<Life> {
-    let by_process: Vec<Life> = owners
-        .iter()
-        .map(|owner| owner.process.as_ref().map_or(Life::Unknown, process_life))
-        .collect();
-    let mut jobs: HashMap<&str, Vec<&JobId>> = HashMap::new();
-    for job in owners
-        .iter()
-        .zip(&by_process)
-        .filter(|(_, life)| **life != Life::Alive)
-        .filter_map(|(owner, _)| owner.job.as_ref())
-    {
-        jobs.entry(&job.scheduler).or_default().push(job);
+/// How long a job may be seen waiting after its supervisor's last beat: the queue was read a
+/// moment before the owner, and two hosts' clocks differ.
+const REQUEUE_PATIENCE: Duration = Duration::from_secs(90);
+
+pub fn life(owner: &Owner, queue: &Queue, now: Timestamp) -> Life {
+    let process = owner.process.as_ref().map_or(Life::Unknown, process_life);
+    let Some(job) = owner.job.as_ref().filter(|_| process != Life::Alive) else { return process };
+    let ended =
+        |how: &str| Life::Ended(Status::Interrupted.because(format!("job {} {how}", job.id)));
+    let current =
+        scheduler::by_name(&job.scheduler).and_then(|scheduler| scheduler.batch()?.current_job());
+    if current.is_some_and(|current| current.id == job.id && current.restarts > job.restarts) {
+        return ended("was requeued");
     }
-    let answers: HashMap<&str, _> = jobs
-        .iter()
-        .filter_map(|(name, jobs)| Some((*name, scheduler::by_name(name)?.lives(jobs))))
-        .collect();
-    let by_job = |job: &JobId| {
-        let current = scheduler::by_name(&job.scheduler)?.current_job();
-        if current.is_some_and(|current| current.id == job.id && current.restarts > job.restarts) {
-            return Some(Life::Ended(
-                Status::Interrupted.because(format!("job {} was requeued", job.id)),
-            ));
+    // A running job says nothing of its supervisor, so then the heartbeat decides.
+    match queue.job(&job.id).map(|job| &job.state) {
+        Some(JobState::Ended(verdict)) => Life::Ended(verdict.clone()),
+        Some(JobState::Completed) => ended("ended without a record"),
+        Some(JobState::Suspended) => Life::Alive,
+        Some(JobState::Waiting) if now.since(owner.heartbeat_at) > REQUEUE_PATIENCE => {
+            ended("was requeued")
         }
-        answers
-            .get(job.scheduler.as_str())?
-            .get(&job.id)
-            .filter(|life| **life != Life::Unknown)
-            .cloned()
-    };
-    let life = |(owner, process): (&&Owner, Life)| {
-        if process == Life::Alive {
-            process
-        } else {
-            owner.job.as_ref().and_then(by_job).unwrap_or(process)
-        }
-    };
-    owners.iter().zip(by_process).map(life).collect()
+        _ => process,
+    }
 }

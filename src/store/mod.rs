@@ -2,8 +2,11 @@
 //! every change is the rename of something that is already whole.
 
 pub mod attempt;
+pub mod claim;
 pub mod files;
-pub mod liveness;
+mod ledger;
+mod liveness;
+pub mod queue;
 pub mod state;
 pub mod submission;
 pub mod sweep;

@@ -1,21 +1,34 @@
-//! Gathers the evidence on runs, and hands it to the one function that gives a status.
+//! Gathers the evidence on a run, and hands it to the one function that gives a status.
 
-use rayon::prelude::*;
+use std::borrow::Cow;
+use std::time::Duration;
 
 use super::attempt::{Attempt, RunFolder};
 use super::liveness;
-use crate::run::record::{Record, Work};
-use crate::run::status::{AttemptEvidence, Life, Owner, RecordEvidence, Status, Verdict, status};
+use super::queue::Queue;
+use crate::run::journal::Summary;
+use crate::run::record::{Ledger, Record};
+use crate::run::status::{
+    AttemptEvidence, JobEvidence, JobId, Life, Owner, RecordEvidence, Status, Verdict, status,
+};
+use crate::scheduler::batch::Job;
 use crate::units::Timestamp;
+
+/// OAR lists a resubmitted job only some time after the old one has ended.
+const REQUEUE_DELAY: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
 pub struct RunState {
     pub verdict: Verdict,
-    /// The record, if the verdict is its own.
+    /// The record of the latest attempt.
     pub record: Option<Record>,
-    /// Otherwise the latest attempt, if it has not been set aside.
+    /// Otherwise that attempt itself, if it has not been set aside.
     pub open: Option<OpenAttempt>,
     pub attempts: u32,
+    /// A job will take the run up, or run it again, without anyone's help.
+    pub queued: bool,
+    /// Its record cannot be read.
+    pub is_damaged: bool,
 }
 
 /// An attempt that has published nothing.
@@ -23,7 +36,6 @@ pub struct RunState {
 pub struct OpenAttempt {
     pub attempt: Attempt,
     pub owner: Option<Owner>,
-    pub work: Work,
 }
 
 struct Evidence {
@@ -37,24 +49,18 @@ impl Evidence {
     fn gather(folder: &RunFolder) -> Self {
         let read_record = || folder.record().map_err(|error| format!("{error:#}"));
         let record = read_record();
-        if let Ok(Some(done)) = &record
-            && done.verdict.status == Status::Done
-        {
-            return Self { attempts: done.attempt, record, open: None, retired: false };
-        }
-        let Some(attempt) = folder.latest_attempt() else {
-            return Self {
-                attempts: record.iter().flatten().map(|record| record.attempt).sum(),
-                record,
-                open: None,
-                retired: false,
-            };
+        let is_done = record.iter().flatten().any(|record| record.verdict.status == Status::Done);
+        let Some(attempt) = (!is_done).then(|| folder.latest_attempt()).flatten() else {
+            let attempts = record.iter().flatten().map(|record| record.attempt).sum();
+            return Self { attempts, record, open: None, retired: false };
         };
         let (attempts, retired, owner) = (attempt.number, attempt.is_retired(), attempt.owner());
         // Again, after the owner: an attempt publishes before it says that it has ended.
         let record = read_record();
-        let is_published = record.iter().flatten().any(|record| record.attempt >= attempts);
-        let open = (!is_published).then(|| OpenAttempt { work: attempt.work(), owner, attempt });
+        let is_final =
+            |record: &Record| record.attempt >= attempts || record.verdict.status == Status::Done;
+        let open =
+            (!record.iter().flatten().any(is_final)).then_some(OpenAttempt { attempt, owner });
         Self { record, open, retired, attempts }
     }
 
@@ -62,7 +68,7 @@ impl Evidence {
         self.open.as_ref()?.owner.as_ref().filter(|owner| !owner.ended && !self.retired)
     }
 
-    fn judge(self, life: &Life, now: Timestamp) -> RunState {
+    fn judge(self, life: &Life, job: Option<&Job>, now: Timestamp) -> RunState {
         let record = match &self.record {
             Ok(None) => RecordEvidence::Missing,
             Ok(Some(record)) => {
@@ -70,52 +76,92 @@ impl Evidence {
             }
             Err(why) => RecordEvidence::Unreadable(why),
         };
+        let failure = self
+            .open
+            .as_ref()
+            .and_then(|open| Summary::read(&open.attempt.journal(0)).ok()?.failure);
         let latest = self.open.as_ref().map(|open| AttemptEvidence {
             number: open.attempt.number,
             owner: open.owner.as_ref(),
             retired: self.retired,
-            failure: open.work.nodes.iter().find_map(|node| node.failure.as_ref()),
+            failure: failure.as_ref(),
             life,
         });
-        let verdict = status(record, latest, now);
-        let record = self
-            .record
-            .ok()
-            .flatten()
-            .filter(|_| self.open.is_none() || verdict.status == Status::Done);
-        let open = self.open.filter(|_| record.is_none() && !self.retired);
-        RunState { verdict, record, open, attempts: self.attempts }
+        let last_job = match &self.open {
+            Some(open) => open.owner.as_ref().and_then(|owner| owner.job.as_ref()),
+            None => self.record.iter().flatten().find_map(|record| record.job.as_ref()),
+        };
+        let last_array = last_job.map(|job| job.array);
+        let verdict = status(
+            record,
+            latest,
+            last_array,
+            job.map(|job| JobEvidence { id: &job.id, array: job.array, state: &job.state }),
+            now,
+        );
+        let is_damaged = self.record.is_err();
+        let record = self.record.ok().flatten().filter(|_| self.open.is_none());
+        let just_paused = record.as_ref().is_some_and(|record| {
+            record.job.is_some() && now.since(record.ended_at) < REQUEUE_DELAY
+        });
+        let is_live = job.is_some_and(|job| job.state.is_live());
+        let queued = verdict.status == Status::Pending && is_live
+            || verdict.status == Status::Paused && (is_live || just_paused);
+        RunState {
+            verdict,
+            record,
+            open: self.open.filter(|_| !self.retired),
+            attempts: self.attempts,
+            queued,
+            is_damaged,
+        }
     }
 }
 
-/// Gives `digest` the index and the state of each run, and returns what it makes of them.
-/// Settled runs are digested as they are read, so that their records need not all be in memory.
-pub fn survey<T: Send>(
-    folders: &[RunFolder],
-    digest: impl Fn(usize, RunState) -> T + Sync,
-) -> Vec<T> {
-    let now = Timestamp::now();
-    let first_look = |(index, folder)| match Evidence::gather(folder) {
-        evidence if evidence.living_owner().is_some() => Err(Box::new(evidence)),
-        evidence => Ok(digest(index, evidence.judge(&Life::Unknown, now))),
-    };
-    let looks: Vec<Result<T, Box<Evidence>>> =
-        folders.par_iter().enumerate().map(first_look).collect();
-    let owners: Vec<&Owner> =
-        looks.iter().filter_map(|look| look.as_ref().err()?.living_owner()).collect();
-    let mut lives = liveness::lives(&owners).into_iter();
-    let second_look = |(index, look): (usize, Result<T, Box<Evidence>>)| {
-        look.unwrap_or_else(|earlier| {
-            // The run may have ended well, or been taken over, while the scheduler was being asked.
-            let (evidence, life) = (Evidence::gather(&folders[index]), lives.next());
-            let life =
-                life.filter(|_| evidence.attempts == earlier.attempts).unwrap_or(Life::Unknown);
-            digest(index, evidence.judge(&life, now))
-        })
-    };
-    looks.into_iter().enumerate().map(second_look).collect()
-}
+impl RunState {
+    /// `job` is the one that `queue` has for this run, where that matters.
+    pub fn read(folder: &RunFolder, queue: &Queue, job: Option<&Job>) -> Self {
+        let (evidence, now) = (Evidence::gather(folder), Timestamp::now());
+        match evidence
+            .living_owner()
+            .map_or(Life::Unknown, |owner| liveness::life(owner, queue, now))
+        {
+            ended @ Life::Ended(_) => {
+                // It may have ended well, or been taken over, since its folder was read.
+                let again = Evidence::gather(folder);
+                let life = if again.attempts == evidence.attempts { ended } else { Life::Unknown };
+                again.judge(&life, job, now)
+            }
+            life => {
+                let mut state = evidence.judge(&life, job, now);
+                let is_replaced = |record: &Record| {
+                    record.verdict.status == Status::Done
+                        && queue.will_rerun(&record.run.run_id, record.attempt)
+                };
+                state.queued |= job.is_some() && state.record.as_ref().is_some_and(is_replaced);
+                state
+            }
+        }
+    }
 
-pub fn of_run(folder: &RunFolder) -> RunState {
-    survey(std::slice::from_ref(folder), |_, state| state).remove(0)
+    pub fn owner(&self) -> Option<&Owner> {
+        self.open.as_ref()?.owner.as_ref()
+    }
+
+    /// That of the latest attempt.
+    pub fn job(&self) -> Option<&JobId> {
+        self.record
+            .as_ref()
+            .and_then(|record| record.job.as_ref())
+            .or_else(|| self.owner()?.job.as_ref())
+    }
+
+    pub fn ledger(&self) -> Option<Cow<'_, Ledger>> {
+        let recorded = self.record.as_ref().map(|record| Cow::Borrowed(&record.ledger));
+        recorded.or_else(|| {
+            Some(Cow::Owned(
+                self.open.as_ref()?.attempt.ledger(self.verdict.status == Status::Running),
+            ))
+        })
+    }
 }

@@ -12,6 +12,7 @@ use crate::run::identity::{ConfigId, RunId};
 use crate::run::settings::Facility;
 use crate::run::{Format, Run};
 use crate::scheduler::profile::Cluster;
+use crate::units::Timestamp;
 use crate::workload::inputs::{Input, Request};
 
 const MANIFEST: &str = "sweep.json";
@@ -25,6 +26,8 @@ pub struct Manifest {
     pub format: Format,
     pub vbsweep_version: String,
     pub name: String,
+    /// Of the first `generate`; no job of the sweep is older.
+    pub created_at: Timestamp,
     pub cluster: Cluster,
     pub facility: Facility,
     pub grid_folder: PathBuf,
@@ -136,6 +139,15 @@ impl Sweep {
             .collect();
         ids.sort();
         Ok(ids)
+    }
+
+    pub fn submission(&self, hash: &str) -> PathBuf {
+        self.root.join(super::submission::FOLDER).join(hash)
+    }
+
+    /// What is known of its jobs and would otherwise be forgotten.
+    pub fn jobs_folder(&self) -> PathBuf {
+        self.root.join("jobs")
     }
 
     pub fn logs(&self) -> PathBuf {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::dataset::Dataset;
+use super::inputs::in_both;
 use super::rows::{self, Consumer};
 use crate::diagnostic::{Checked, Diagnostic, counted};
 use crate::hashing::{derive_seed, draw};
@@ -13,6 +14,9 @@ const TEXT_COLUMNS: &[&str] = &["text", "sentence", "content", "review", "descri
 const LABEL_COLUMNS: &[&str] = &["label", "labels", "class", "class_index", "category", "target"];
 /// In order of preference: a row's label comes from the first that it has.
 const CVSS_COLUMNS: &[&str] = &["cvss_v4_0", "cvss_v3_1", "cvss_v3_0", "cvss_v2_0"];
+/// How pandas, R and spreadsheets write a missing value. `none` may well be a class.
+const MISSING: &[&str] = &["", "nan", "null", "na", "n/a", "#n/a", "<na>"];
+const ROWS_TO_DOUBT_A_LONE_LABEL: usize = 20;
 const SEVERITIES: [(&str, f64); 4] =
     [("Low", 4.0), ("Medium", 7.0), ("High", 9.0), ("Critical", f64::INFINITY)];
 
@@ -42,7 +46,11 @@ impl Examples {
         let mut notes = Vec::new();
         let train = read_files(dataset, train_files, &mut notes)?;
         let eval = read_files(dataset, eval_files, &mut notes)?;
-        let classes = classes(dataset, &train);
+        let classes = classes(dataset, &train)?;
+        notes.extend(
+            in_both(train_files, eval_files)
+                .map(|file| format!("{} is both trained and evaluated on", file.display())),
+        );
         let indices: HashMap<&str, usize> =
             classes.iter().enumerate().map(|(index, label)| (label.as_str(), index)).collect();
         let number = |rows: Vec<(String, String)>| -> Checked<Vec<Example>> {
@@ -80,7 +88,35 @@ impl Examples {
             ))
             .help("name the right column in the `dataset` map's `label`"));
         }
+        let mut sizes = vec![0; classes.len()];
+        train.iter().for_each(|example| sizes[example.class] += 1);
+        let lone: Vec<String> = classes
+            .iter()
+            .zip(&sizes)
+            .filter(|(_, size)| **size == 1)
+            .map(|(label, _)| label.clone())
+            .collect();
+        if !lone.is_empty() && train.len() >= ROWS_TO_DOUBT_A_LONE_LABEL {
+            notes.push(format!(
+                "these labels have one training row each, and may be slips: {}",
+                preview(&lone)
+            ));
+        }
         Ok(Self { train, eval, classes, notes })
+    }
+}
+
+impl std::fmt::Display for Examples {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { train, eval, classes, .. } = self;
+        write!(
+            formatter,
+            "{} training and {} evaluation rows in {} classes ({})",
+            train.len(),
+            eval.len(),
+            classes.len(),
+            preview(classes)
+        )
     }
 }
 
@@ -89,15 +125,23 @@ fn preview(names: &[String]) -> String {
     shown.join(", ") + if names.len() > shown.len() { ", ..." } else { "" }
 }
 
-/// Numbers in their order, then words in theirs.
-fn classes(dataset: &Dataset, rows: &[(String, String)]) -> Vec<String> {
+/// In the order of the numbers, or of the words.
+fn classes(dataset: &Dataset, rows: &[(String, String)]) -> Checked<Vec<String>> {
     if dataset.cvss {
-        return SEVERITIES.iter().map(|(name, _)| (*name).to_owned()).collect();
+        return Ok(SEVERITIES.iter().map(|(name, _)| (*name).to_owned()).collect());
     }
     let labels: BTreeSet<&String> = rows.iter().map(|(_, label)| label).collect();
-    let mut labels: Vec<String> = labels.into_iter().cloned().collect();
-    labels.sort_by_key(|label| label.parse::<i64>().unwrap_or(i64::MAX));
-    labels
+    let (mut numbers, words): (Vec<String>, Vec<String>) =
+        labels.into_iter().cloned().partition(|label| label.parse::<i64>().is_ok());
+    if numbers.len() > words.len() && !words.is_empty() {
+        return Err(Diagnostic::new(format!(
+            "the labels are numbers, except for {}",
+            preview(&words)
+        ))
+        .help("correct those rows, or leave their label empty"));
+    }
+    numbers.sort_by_key(|label| label.parse::<i64>().ok());
+    Ok([numbers, words].concat())
 }
 
 /// Pairs of text and label.
@@ -179,9 +223,8 @@ impl Consumer for Collector<'_> {
     fn row(&mut self, cells: Vec<String>) -> Checked<()> {
         let (texts, labels) = cells.split_at(self.text_columns);
         let text = texts.join(" ");
-        let is_given = |label: &&str| {
-            !label.is_empty() && !matches!(*label, "NaN" | "nan" | "NULL" | "null" | "#N/A")
-        };
+        let is_given =
+            |label: &&str| !MISSING.iter().any(|missing| label.eq_ignore_ascii_case(missing));
         match labels.iter().map(|label| label.trim()).find(is_given) {
             _ if text.trim().is_empty() => self.without_text += 1,
             None => self.without_label += 1,

@@ -109,10 +109,22 @@ impl Request {
         let folder = grid_folder.join(&self.folder);
         let dataset = Dataset::new(&self.value);
         let Some(name) = &dataset.name else {
-            return Ok(Some(hashed(
-                data_files(&dataset.train, &folder)?,
-                data_files(&dataset.eval, &folder)?,
-            )?));
+            let (files, eval_files) =
+                (data_files(&dataset.train, &folder)?, data_files(&dataset.eval, &folder)?);
+            let is_named = |file: &PathBuf| {
+                dataset
+                    .train
+                    .iter()
+                    .any(|name| existing_path(name, &folder).is_ok_and(|named| named == *file))
+            };
+            if let Some(file) = in_both(&files, &eval_files).filter(|file| !is_named(file)) {
+                let message = format!(
+                    "the folder under `train` holds {}, which is evaluated on",
+                    file.display()
+                );
+                return Err(Diagnostic::new(message).help("name the training files, or write `dataset: FOLDER` to find both splits by name").into());
+            }
+            return Ok(Some(hashed(files, eval_files)?));
         };
         match Source::parse(name, &folder)? {
             Source::Hub(mut id) => {
@@ -202,6 +214,13 @@ impl std::fmt::Display for Request {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{} {}", self.parameter, show(&self.value))
     }
+}
+
+/// A training file that is also evaluated on.
+pub fn in_both<'a>(files: &'a [PathBuf], eval_files: &[PathBuf]) -> Option<&'a PathBuf> {
+    let evaluated: Vec<PathBuf> =
+        eval_files.iter().filter_map(|file| file.canonicalize().ok()).collect();
+    files.iter().find(|file| file.canonicalize().is_ok_and(|file| evaluated.contains(&file)))
 }
 
 fn under(folder: &Path, files: &[String]) -> Vec<PathBuf> {

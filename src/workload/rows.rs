@@ -62,6 +62,12 @@ fn is_blank(record: &csv::StringRecord) -> bool {
     record.iter().all(|cell| cell.trim().is_empty())
 }
 
+/// Counted from 0.
+fn ag_news_class(cell: &str) -> Option<u8> {
+    let number = crate::units::parse_number(cell)?;
+    (0..4).find(|class| f64::from(class + 1) == number)
+}
+
 struct Layout {
     delimiter: u8,
     /// Records before the data.
@@ -83,10 +89,12 @@ fn find_layout(text: &str, consumer: &mut impl Consumer) -> Checked<Layout> {
             else {
                 continue;
             };
-            let is_class = |cell: &str| cell.trim().parse::<u8>().is_ok_and(|class| class > 0);
-            let ag_news = record.len() == 3
-                && is_class(&record[0])
-                && refusal.as_ref().is_none_or(|(width, _)| *width < 2);
+            let width = record.iter().filter(|cell| !cell.trim().is_empty()).count();
+            let is_headerless = refusal.as_ref().is_none_or(|(width, _)| *width < 2);
+            let ag_news = is_headerless
+                && record.len() >= 3
+                && width <= 3
+                && ag_news_class(&record[0]).is_some();
             let header: Vec<String> = match ag_news {
                 true => ["label", "text"].map(str::to_owned).into(),
                 false => record.iter().map(|name| name.trim().to_owned()).collect(),
@@ -96,17 +104,15 @@ fn find_layout(text: &str, consumer: &mut impl Consumer) -> Checked<Layout> {
                     return Ok(Layout {
                         delimiter,
                         skip: skip + usize::from(!ag_news),
-                        width: record.len(),
+                        width: if ag_news { 3 } else { record.len() },
                         columns,
                         ag_news,
                     });
                 }
                 Err(error)
-                    if refusal
-                        .as_ref()
-                        .is_none_or(|(width, _)| *width < 2 && header.len() > *width) =>
+                    if refusal.as_ref().is_none_or(|(most, _)| *most < 2 && width > *most) =>
                 {
-                    refusal = Some((header.len(), error))
+                    refusal = Some((width, error))
                 }
                 Err(_) => {}
             }
@@ -140,11 +146,16 @@ fn read_csv(text: &str, consumer: &mut impl Consumer) -> Checked<()> {
             let message = format!("line {line} is not a row of {} cells", layout.width);
             return Err(Diagnostic::new(message).help("put a text in \"quotes\" if it holds the delimiter or a quote, and double the quotes inside it"));
         }
+        let class = ag_news_class(&record[0]);
+        if layout.ag_news && class.is_none() {
+            let message = format!(
+                "has no header, and line {line} does not start with a class from 1 to 4, as AG News does"
+            );
+            return Err(Diagnostic::new(message)
+                .help("add a first line that names the columns, such as `id,label,text`"));
+        }
         let cell = |&column: &usize| match column {
-            0 if layout.ag_news => record[0]
-                .trim()
-                .parse::<i64>()
-                .map_or_else(|_| record[0].to_owned(), |class| class.saturating_sub(1).to_string()),
+            0 if layout.ag_news => class.unwrap_or_default().to_string(),
             1 if layout.ag_news => format!("{} {}", &record[1], record.get(2).unwrap_or_default()),
             _ => record[column].to_owned(),
         };

@@ -70,7 +70,7 @@ fn without_sensors_the_figures_are_modelled_from_the_cpu_time_of_the_whole_proce
     let record: serde_json::Value =
         serde_json::from_str(&project.read(&crate::support::run_file(&rows[0], "record.json")))
             .unwrap();
-    let inventory = &record["nodes"][0]["measurement"]["inventory"];
+    let inventory = &record["kept"][0]["nodes"][0]["measurement"]["inventory"];
     let cpu_seconds = number(&rows[0], "cpu_energy_wh") * number(inventory, "logical_cpus")
         / number(inventory, "sockets");
     assert!((0.95..1.3).contains(&cpu_seconds), "{cpu_seconds}");
@@ -79,8 +79,7 @@ fn without_sensors_the_figures_are_modelled_from_the_cpu_time_of_the_whole_proce
 #[test]
 fn rapl_counters_that_wrap_give_the_exact_energy_of_a_reserved_node() {
     let script = "for joules in 2 8 1; do for zone in sys/class/powercap/*; do echo ${joules}000000 >next; mv next $zone/energy_uj; done; sleep 0.5; done";
-    let project =
-        Project::with_script(script, "[1]", "energy: {interval: 20ms, require: [cpu, dram]}");
+    let project = Project::with_script(script, "[1]", "energy: {interval: 20ms}");
     add_powercap(&project);
     let row = run_on_reserved_node(&project);
     for (name, joules) in [
@@ -133,4 +132,11 @@ fn a_gpu_without_a_sensor_leaves_the_total_incomplete() {
             .join(" "),
         "- unavailable incomplete"
     );
+}
+
+#[test]
+fn a_counter_that_stands_still_does_not_meet_a_requirement() {
+    let project = Project::with_script("", "[1]", "energy: {require: [cpu]}");
+    add_powercap(&project);
+    assert!(column(&project.run(&[], 1), "reason").contains("does not move"));
 }

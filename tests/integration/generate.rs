@@ -255,3 +255,65 @@ fn a_users_own_template_replaces_the_built_in_one() {
     project.vbsweep(&["generate", "grid.yaml"]).exits(0);
     assert_eq!(project.read("sweeps/s/submit.sbatch"), "#!/bin/bash\n# 2 jobs of 01:00:00\n");
 }
+
+#[test]
+fn the_same_command_in_another_folder_does_not_inherit_results() {
+    let project = Project::with_script("", "[1]", "");
+    project.run(&[], 0);
+    project.write("other/grid.yaml", project.read("grid.yaml"));
+    project.vbsweep(&["run", "other/grid.yaml"]).exits(2).says("`workdir` was");
+}
+
+#[test]
+fn a_grid_that_shares_its_folder_with_the_sweep_is_not_overwritten() {
+    let project = Project::with_script("", "[1]", "");
+    project.write("more.yaml", "extends: grid.yaml");
+    project.vbsweep(&["generate", "grid.yaml", "--out", "."]).exits(0);
+    project.vbsweep(&["generate", "more.yaml", "--out", "."]).exits(2).says("your own grid.yaml");
+    assert!(project.read("grid.yaml").contains("command"));
+}
+
+#[test]
+fn evaluation_data_is_never_trained_on_unnoticed() {
+    let demo = repository("configs/demo");
+    let test = demo.join("test.csv");
+    let project = Project::new(&tiny_grid("", ""));
+    project
+        .vbsweep(&[
+            "generate",
+            "grid.yaml",
+            "--set",
+            &format!("dataset={{train: {demo:?}, eval: {test:?}}}"),
+        ])
+        .exits(2)
+        .says("which is evaluated on");
+    project
+        .vbsweep(&[
+            "generate",
+            "grid.yaml",
+            "--set",
+            &format!("dataset={{train: {test:?}, eval: {test:?}}}"),
+        ])
+        .exits(0)
+        .says("both trained and evaluated on");
+}
+
+#[test]
+fn a_path_set_inside_an_inherited_map_starts_at_the_grids_folder() {
+    let project = Project::new("extends: base/base.yaml");
+    project.write("base/base.yaml", "parameters: {model: org/m, dataset: {train: d.csv, eval: e.csv}, batch_size: 1, epochs: 1}");
+    for (file, rows) in [("base/d.csv", 1), ("base/e.csv", 1), ("d.csv", 3)] {
+        project.write(file, format!("text,label\n{}", "a,0\nb,1\n".repeat(rows)));
+    }
+    assert_eq!(
+        column(
+            &project
+                .vbsweep(&["plan", "grid.yaml", "--json", "--set", "dataset.train=d.csv"])
+                .exits(0)
+                .json(),
+            "steps"
+        ),
+        "6"
+    );
+    project.vbsweep(&["plan", "grid.yaml", "--set", "epochs="]).exits(2).says("has no value");
+}

@@ -1,5 +1,8 @@
 //! The real programs, driven as a user would. One binary, so that it is linked once.
 
+#[cfg(feature = "train")]
+mod checkpoints;
+mod clusters;
 mod docs;
 mod energy;
 mod generate;
@@ -8,6 +11,7 @@ mod hub;
 mod long;
 mod results;
 mod shared;
+mod submit;
 mod supervisor;
 mod support;
 #[cfg(feature = "train")]

@@ -55,6 +55,8 @@ fn a_commands_metrics_become_columns_curves_and_phases() {
         (column(&history, "epoch"), column(&history, "accuracy")),
         ("1 2".into(), "0.5 0.75".into())
     );
+    // The second epoch's start was not marked, so no epoch's time is known.
+    assert_eq!(column(&history, "train_s"), "- -");
 }
 
 #[test]

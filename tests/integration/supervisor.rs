@@ -17,7 +17,7 @@ fn a_failed_run_is_a_row_with_its_reason_and_stops_no_other() {
         "resources: {walltime: 2s, runs_per_job: 5}",
     );
     let rows = project.run(&[], 1);
-    assert_eq!(column(&rows, "status"), "failed failed out_of_memory timeout done");
+    assert_eq!(column(&rows, "status"), "failed interrupted out_of_memory timeout done");
     assert_eq!(column(&rows[..2], "reason"), "exit status 3: bad idea killed by SIGKILL");
     assert!(
         rows[..4]
@@ -170,4 +170,34 @@ fn each_rank_gets_its_variables_and_one_that_fails_ends_the_others() {
         ["0/0/2/127.0.0.1/3/inner", "1/1/2/127.0.0.1/3/inner"]
     );
     assert_eq!(column(&rows, "reason"), "- exit status 7");
+}
+
+#[test]
+fn run_uses_several_gpus_side_by_side_and_never_one_twice() {
+    let script = "mkdir $CUDA_VISIBLE_DEVICES || exit 1; echo $CUDA_VISIBLE_DEVICES >>used
+        until [ $(wc -l <used) -ge $(cat together) ]; do sleep 0.05; done; ls -d GPU-* | wc -l >>at-once; sleep 0.5; rmdir $CUDA_VISIBLE_DEVICES";
+    for (more, most) in [("", "3"), ("resources: {max_parallel: 2}", "2")] {
+        let mut project = Project::with_script(
+            script,
+            "[1, 2, 3, 4, 5]",
+            &format!("parameters: {{gpus: 1}}\n{more}"),
+        );
+        crate::energy::add_gpus(&mut project, "0,1,2");
+        project.write("together", most);
+        assert_eq!(column(&project.run(&[], 0), "gpu_energy_basis"), ["measured"; 5].join(" "));
+        assert_eq!(project.sorted_lines("at-once").last().unwrap(), most);
+    }
+}
+
+#[test]
+fn an_interrupted_rerun_keeps_the_results_that_it_has_not_reached() {
+    let project = Project::with_script(WAITS, "[1, 2]", "order: grid");
+    project.write("go", "");
+    project.run(&[], 0);
+    std::fs::remove_file(project.path("go")).unwrap();
+    let mut run = project.start(VBSWEEP, &["run", "grid.yaml", "--rerun"]);
+    wait_until(|| project.read("ran") == "1\n2\n1\n");
+    signal(&run, Signal::SIGINT);
+    run.wait().unwrap();
+    assert_eq!(column(&project.rows(), "status"), "interrupted done");
 }

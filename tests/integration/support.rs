@@ -23,6 +23,8 @@ pub struct Project {
     folder: tempfile::TempDir,
     /// `None` removes a variable.
     environment: Vec<(String, Option<String>)>,
+    /// The script of the test cluster on which commands run.
+    cluster: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -58,7 +60,15 @@ pub fn finish(command: &mut Command) -> Output {
 
 impl Project {
     pub fn new(grid: &str) -> Self {
-        let mut project = Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() };
+        Self::inside(&std::env::temp_dir(), grid)
+    }
+
+    pub fn inside(parent: &Path, grid: &str) -> Self {
+        let mut project = Self {
+            folder: tempfile::tempdir_in(parent).unwrap(),
+            environment: Vec::new(),
+            cluster: None,
+        };
         for (name, folder) in
             [("XDG_CONFIG_HOME", "config"), ("HF_HOME", "hub"), ("VBSWEEP_SYSFS", "sys")]
         {
@@ -80,6 +90,16 @@ impl Project {
         ));
         project.write("script.sh", script);
         project
+    }
+
+    /// The cluster's user gets the folder, and a copy of the program in it.
+    pub fn move_to_cluster(&mut self, script: PathBuf) {
+        finish(Command::new("cp").arg(VBSWEEP).arg(self.path("vbsweep"))).exits(0);
+        finish(Command::new("chown").arg("vbsweep:").arg(self.path(""))).exits(0);
+        self.set("VBSWEEP_CLUSTER_USER", Some("vbsweep"));
+        self.set("CUDA_VISIBLE_DEVICES", None);
+        self.set("PATH", Some("/usr/bin:/bin"));
+        self.cluster = Some(script);
     }
 
     pub fn set(&mut self, name: &str, value: Option<&str>) {
@@ -112,7 +132,10 @@ impl Project {
     }
 
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(self.cluster.as_deref().unwrap_or(Path::new(program)));
+        if self.cluster.is_some() {
+            command.args(["exec", if program == VBSWEEP { "./vbsweep" } else { program }]);
+        }
         command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
         for (name, value) in &self.environment {
             match value {
@@ -173,9 +196,9 @@ pub fn run_file(row: &Value, name: &str) -> String {
 
 #[track_caller]
 pub fn wait_until(mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now() + Duration::from_secs(300);
     while !holds() {
-        assert!(Instant::now() < deadline, "waited two minutes in vain");
+        assert!(Instant::now() < deadline, "waited five minutes in vain");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

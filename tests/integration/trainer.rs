@@ -31,6 +31,11 @@ fn a_run_learns_and_its_phases_add_up_to_its_duration() {
 
     let history = project.vbsweep(&["collect", "--history", "--json"]).exits(0).json();
     assert_eq!((history.len(), &history[11]["accuracy"]), (12, &rows[0]["accuracy"]));
+    assert!(
+        (history.iter().map(|epoch| number(epoch, "train_s")).sum::<f64>() - figure("train_s"))
+            .abs()
+            < 1e-6
+    );
     assert!(number(&history[11], "train_loss") < 0.5 * number(&history[0], "train_loss"));
 }
 
@@ -160,4 +165,17 @@ fn a_variable_in_a_data_path_expands_on_the_node_after_staging() {
     let project =
         Project::new(&tiny_grid("epochs: 1", &format!("matrix: {{dataset: [$LOCAL]}}\n{stage}")));
     assert_eq!(column(&project.run(&[], 0), "samples"), "160");
+}
+
+#[test]
+fn a_variable_that_now_names_other_data_makes_results_stale() {
+    let mut project =
+        Project::new(&tiny_grid("epochs: 1", "matrix: {dataset: [{train: $DATA, eval: e.csv}]}"));
+    for (file, text) in [("e.csv", "a"), ("one.csv", "b"), ("two.csv", "c")] {
+        project.write(file, format!("text,label\n{text},0\nz,1\n"));
+    }
+    project.set("DATA", Some("one.csv"));
+    project.run(&[], 0);
+    project.set("DATA", Some("two.csv"));
+    project.vbsweep(&["run", "grid.yaml"]).exits(2).says("`dataset` was");
 }

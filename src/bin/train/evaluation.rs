@@ -16,10 +16,18 @@ pub struct Scores {
     pub macro_f1: f64,
 }
 
-pub fn evaluate(model: &DistilBert, batches: impl Iterator<Item = Batch>) -> Result<Scores> {
+/// `None` if the batches end before all `samples` are seen.
+pub fn evaluate(
+    model: &DistilBert,
+    batches: impl Iterator<Item = Batch>,
+    samples: usize,
+) -> Result<Option<Scores>> {
     let _no_gradients = tch::no_grad_guard();
     let (logits, labels): (Vec<_>, Vec<_>) =
         batches.map(|batch| (model.logits(&batch, &mut Dropout::Off), batch.labels)).unzip();
+    if labels.iter().map(Tensor::numel).sum::<usize>() < samples {
+        return Ok(None);
+    }
     let (logits, labels) = (Tensor::cat(&logits, 0), Tensor::cat(&labels, 0));
     let loss = loss_sum(&logits.to_kind(Kind::Double), &labels).double_value(&[]);
     let (predicted, labels): (Vec<i64>, Vec<i64>) =
@@ -27,11 +35,11 @@ pub fn evaluate(model: &DistilBert, batches: impl Iterator<Item = Batch>) -> Res
     let right =
         predicted.iter().zip(&labels).filter(|(predicted, label)| predicted == label).count();
     let count = labels.len() as f64;
-    Ok(Scores {
+    Ok(Some(Scores {
         loss: loss / count,
         accuracy: right as f64 / count,
         macro_f1: macro_f1(&predicted, &labels),
-    })
+    }))
 }
 
 /// As in scikit-learn, the mean is over the classes that occur or are predicted.

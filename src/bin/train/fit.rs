@@ -1,26 +1,21 @@
-//! One run from start to end: load, then train and evaluate epoch by epoch.
+//! One run from start to end: loads the model and the data, then runs the epochs.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
-use tch::{Cuda, Device, Kind, Tensor};
+use tch::{Cuda, Device};
 use vbsweep::internal::{
-    Dataset, Event, Examples, Job, Journal, ModelConfig, Phase, Profiler, Report, Training,
-    derive_seed, limit,
+    Dataset, Event, Examples, Job, Journal, ModelConfig, Profiler, Training, derive_seed, limit,
 };
 
 use crate::batch::Collator;
 use crate::distilbert::DistilBert;
-use crate::evaluation::evaluate;
+use crate::epochs::{Ending, Epochs};
 use crate::learner::Learner;
 use crate::loader::Loader;
 use crate::tokens::{Sample, tokenize};
 use crate::weights::Weights;
-use crate::{bridge, log, order, report};
+use crate::{bridge, log};
 
-/// Seeds take the rank, so that results will not change when there can be several.
-const RANK: u64 = 0;
-
-pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<()> {
+pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<Ending> {
     let training = Training::new(&job.parameters)?;
     let device = prepare_device(job, &training)?;
     let config = ModelConfig::read(&job.model_folder)?.with_dropout(training.dropout);
@@ -32,7 +27,7 @@ pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<()> {
         derive_seed(training.seed, "weights", &[]),
     )?;
     let model = DistilBert::new(&config, classes as i64, &mut weights)?;
-    let mut learner = Learner::new(model, &weights.into_parameters(), &training, train.len());
+    let learner = Learner::new(model, &weights.into_parameters(), &training, train.len());
     let collator = Collator {
         padding: training.padding,
         max_length,
@@ -47,82 +42,27 @@ pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<()> {
         device,
     };
 
-    let (steps_per_epoch, steps) =
-        (training.steps_per_epoch(train.len()), training.total_steps(train.len()));
     log(&format!(
-        "{} training and {} evaluation texts, {classes} classes, {steps} steps on {device:?} with {} threads",
+        "{} training and {} evaluation texts, {classes} classes, {} steps on {device:?} with {} threads",
         train.len(),
         eval.len(),
+        training.total_steps(train.len()),
         tch::get_num_threads()
     ));
-    let enter = |name, epoch| {
-        if device.is_cuda() {
-            Cuda::synchronize(0);
-        }
-        profiler.enter(Phase::new(name, Some(epoch)));
+    let epochs = Epochs {
+        training: &training,
+        checkpoints: &job.checkpoints,
+        train: loader(&train),
+        eval: loader(&eval),
+        journal,
+        profiler,
     };
-    let mut samples_seen = 0;
-    for epoch in 1..=steps.div_ceil(steps_per_epoch) {
-        enter(Phase::TRAIN, epoch);
-        let mut order = order::of_epoch(&train, &training, epoch);
-        order.truncate(
-            ((steps - learner.steps_taken) as usize)
-                .saturating_mul(training.effective_batch_size()),
-        );
-        let loss_sum =
-            loader(&train).load(&order, training.batch_size(), |batches| -> Result<Tensor> {
-                let mut loss_sum = Tensor::zeros([0; 0], (Kind::Double, device));
-                for step_samples in
-                    order.chunks(training.effective_batch_size()).map(<[usize]>::len)
-                {
-                    report(Report::Progress { epoch, step: learner.steps_taken, steps });
-                    let seed =
-                        derive_seed(training.seed, "dropout", &[epoch, learner.steps_taken, RANK]);
-                    loss_sum += learner.accumulate(
-                        batches.take(training.gradient_accumulation),
-                        step_samples,
-                        seed,
-                    )?;
-                    learner.update()?;
-                }
-                Ok(loss_sum)
-            })?;
-        let train_loss = loss_sum.double_value(&[]) / order.len() as f64;
-        samples_seen += order.len();
-        report(Report::Progress { epoch, step: learner.steps_taken, steps });
-
-        enter(Phase::EVAL, epoch);
-        let all: Vec<usize> = (0..eval.len()).collect();
-        let scores = loader(&eval)
-            .load(&all, training.eval_batch_size(), |batches| evaluate(&learner.model, batches))?;
-        ensure!(
-            train_loss.is_finite() && scores.loss.is_finite(),
-            "the loss diverged in epoch {epoch}; lower `learning_rate`"
-        );
-        let metrics = json!({
-            "epoch": epoch,
-            "steps": learner.steps_taken,
-            "steps_per_epoch": steps_per_epoch,
-            "samples": samples_seen,
-            "effective_batch_size": training.effective_batch_size(),
-            "effective_learning_rate": training.effective_learning_rate(),
-            "train_loss": train_loss,
-            "eval_loss": scores.loss,
-            "accuracy": scores.accuracy,
-            "macro_f1": scores.macro_f1,
-        });
-        log(&format!(
-            "epoch {epoch}: train_loss {train_loss:.4}, eval_loss {:.4}, accuracy {:.4}",
-            scores.loss, scores.accuracy
-        ));
-        journal
-            .append(&Event::Metrics(serde_json::from_value(metrics)?))
-            .context("cannot write the journal")?;
-    }
+    let ending = epochs.run(learner)?;
     // A figure that cannot be had is unknown; it is no reason to lose the run.
-    peak_memory_mib(device)
-        .map_or(Ok(()), |peak| journal.append(&Event::PeakMemoryMib(peak)))
-        .context("cannot write the journal")
+    if let Some(peak) = peak_memory_mib(device) {
+        journal.append(&Event::PeakMemoryMib(peak)).context("cannot write the journal")?;
+    }
+    Ok(ending)
 }
 
 fn prepare_device(job: &Job, training: &Training) -> Result<Device> {
@@ -163,6 +103,12 @@ fn load_data(
             }),
         );
         limit(examples, most, training.subset, training.data_seed);
+    }
+    let steps = training.total_steps(train.len());
+    if training.warmup_steps(train.len()) > steps {
+        notes.push(format!(
+            "the warm-up is longer than the run's {steps} steps, so the full rate is never reached"
+        ));
     }
     for note in notes {
         log(&note);

@@ -56,6 +56,11 @@ impl Learner {
         losses.reduce(|sum, loss| sum + loss).context("a loader worker ended early")
     }
 
+    /// What a checkpoint holds.
+    pub fn state(&self) -> Vec<(String, &Tensor)> {
+        self.optimizer.state()
+    }
+
     pub fn update(&mut self) -> Result<()> {
         self.optimizer.step(self.learning_rate.at(self.steps_taken), self.steps_taken + 1)?;
         self.steps_taken += 1;

@@ -3,8 +3,10 @@
 mod attention;
 mod batch;
 mod bridge;
+mod checkpoint;
 mod distilbert;
 mod dropout;
+mod epochs;
 mod evaluation;
 mod fit;
 mod learner;
@@ -24,6 +26,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 use vbsweep::internal::{Event, Job, Journal, Report, Sensors, Status};
 
+use epochs::Ending;
+
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 fn main() -> ExitCode {
@@ -40,7 +44,8 @@ fn main() -> ExitCode {
         return ExitCode::from(if is_question { 0 } else { 2 });
     }
     match supervised() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(Ending::Finished) => ExitCode::SUCCESS,
+        Ok(Ending::Stopped) => ExitCode::FAILURE,
         Err(error) => {
             log(&format!("{error:#}"));
             ExitCode::FAILURE
@@ -48,7 +53,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn supervised() -> Result<()> {
+fn supervised() -> Result<Ending> {
     let job: Job = serde_json::from_reader(std::io::stdin().lock())
         .context("vbsweep-train takes its job from vbsweep: use `vbsweep run GRID`")?;
     ensure!(
@@ -58,7 +63,10 @@ fn supervised() -> Result<()> {
     );
     let journal = Journal::open(&job.journal)
         .with_context(|| format!("cannot open {}", job.journal.display()))?;
-    let profiler = journal.start_profiler(Sensors::discover(&job.gpus), &job.profiling, false)?;
+    // Checked again here: a container may hide a sensor that the supervisor can read.
+    let sensors = Sensors::discover(&job.gpus);
+    sensors.require(&job.profiling.require)?;
+    let profiler = journal.start_profiler(sensors, &job.profiling, false)?;
     report(Report::Measuring);
 
     // tch turns libtorch's errors, such as running out of memory, into panics.
@@ -74,13 +82,19 @@ fn supervised() -> Result<()> {
                 .map_or(message, |(_, rest)| rest.split("\\n").next().unwrap_or(rest));
             Err(anyhow!("{from_libtorch}"))
         });
-    if let Err(error) = &outcome {
-        let reason = format!("{error:#}");
-        journal.append(&Event::Failure(
-            Status::of_error(&reason).because(reason.lines().next().unwrap_or_default()),
-        ))?;
-    }
-    outcome.and(journal.finish_profiler(profiler))
+    let failure = match &outcome {
+        Ok(Ending::Finished) => None,
+        Ok(Ending::Stopped) => Some(Status::Interrupted.because("stopped by a signal")),
+        Err(error) => {
+            let reason = format!("{error:#}");
+            Some(Status::of_error(&reason).because(reason.lines().next().unwrap_or_default()))
+        }
+    };
+    let noted = failure.map_or(Ok(()), |failure| journal.append(&Event::Failure(failure)));
+    let finished = journal.finish_profiler(profiler);
+    let ending = outcome?;
+    noted?;
+    finished.map(|()| ending)
 }
 
 /// Training goes on even if nobody listens.

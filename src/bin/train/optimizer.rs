@@ -9,6 +9,7 @@ use crate::bridge::{self, AdamWSettings};
 use crate::weights::Parameter;
 
 struct Group {
+    names: Vec<String>,
     parameters: Vec<Tensor>,
     means: Vec<Tensor>,
     variances: Vec<Tensor>,
@@ -24,21 +25,30 @@ pub struct AdamW {
 impl AdamW {
     pub fn new(parameters: &[Parameter], weight_decay: f64, max_grad_norm: f64) -> Self {
         let group = |decays: bool| {
-            let members = || {
-                parameters
-                    .iter()
-                    .filter(|parameter| parameter.decays() == decays)
-                    .map(|parameter| &parameter.tensor)
-            };
+            let members = || parameters.iter().filter(|parameter| parameter.decays() == decays);
             Group {
-                parameters: members().map(Tensor::shallow_clone).collect(),
-                means: members().map(Tensor::zeros_like).collect(),
-                variances: members().map(Tensor::zeros_like).collect(),
+                names: members().map(|parameter| parameter.name.clone()).collect(),
+                parameters: members().map(|parameter| parameter.tensor.shallow_clone()).collect(),
+                means: members().map(|parameter| parameter.tensor.zeros_like()).collect(),
+                variances: members().map(|parameter| parameter.tensor.zeros_like()).collect(),
                 weight_decay: if decays { weight_decay } else { 0.0 },
             }
         };
         let device = parameters.first().map_or(Device::Cpu, |parameter| parameter.tensor.device());
         Self { groups: [group(true), group(false)], max_grad_norm, device }
+    }
+
+    /// Every parameter and its two moments, by name.
+    pub fn state(&self) -> Vec<(String, &Tensor)> {
+        let mut state = Vec::new();
+        for group in &self.groups {
+            for (suffix, tensors) in
+                [("", &group.parameters), (":mean", &group.means), (":variance", &group.variances)]
+            {
+                state.extend(group.names.iter().map(|name| format!("{name}{suffix}")).zip(tensors));
+            }
+        }
+        state
     }
 
     /// Makes update `number`, counted from 1, and clears the gradients.
@@ -52,7 +62,7 @@ impl AdamW {
         let divisor =
             norm.transpose()?.map(|norm| ((norm + 1e-6) / self.max_grad_norm).clamp_min(1.0));
         let number = Tensor::full([0; 0], number as f64, (Kind::Float, self.device));
-        for Group { parameters, means, variances, weight_decay } in &self.groups {
+        for Group { parameters, means, variances, weight_decay, .. } in &self.groups {
             let settings = AdamWSettings {
                 learning_rate,
                 beta1: 0.9,

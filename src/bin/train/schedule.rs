@@ -1,6 +1,6 @@
 //! The learning rate at each step, as transformers' schedules give it.
 
-use vbsweep::internal::{Schedule, Training, Warmup};
+use vbsweep::internal::{Schedule, Training};
 
 pub struct LearningRate {
     peak: f64,
@@ -12,13 +12,7 @@ pub struct LearningRate {
 impl LearningRate {
     pub fn new(training: &Training, samples: usize) -> Self {
         let total_steps = training.total_steps(samples);
-        let warmup_steps = match training.warmup {
-            Warmup::Steps(steps) => steps,
-            Warmup::Epochs(epochs) => {
-                (epochs * training.steps_per_epoch(samples) as f64).ceil() as u64
-            }
-            Warmup::Percent(percent) => (percent * total_steps as f64 / 100.0).ceil() as u64,
-        };
+        let warmup_steps = training.warmup_steps(samples);
         Self {
             peak: training.effective_learning_rate(),
             schedule: training.schedule,

@@ -24,6 +24,7 @@ fn every_form_of_a_file_gives_the_same_examples() {
     for (name, text) in [
         ("a.csv", "text,label\n\"Up, up\",1\nDown now,0\n"),
         ("a.csv", "\"2\",\"Up,\",\"up\"\n\"1\",\"Down\",\"now\"\n"),
+        ("a.csv", "News,,\n2.0,\"Up,\",up,\n1.0,Down,now,\n"),
         ("a.csv", "Class Index,Title,Description\n2,\"Up,\",up\n1,Down,now\n"),
         ("a.csv", "\u{feff}Our data\r\n\r\nID;Label;Text\r\n7;2,0;Up, up\r\n;;\r\n8;1,0;Down now"),
         ("a.tsv", "label\ttext\nSport\tUp, up\nbusiness\tDown now\n"),
@@ -48,8 +49,7 @@ fn every_form_of_a_file_gives_the_same_examples() {
 #[test]
 fn a_row_without_a_text_or_a_label_is_counted() {
     let examples =
-        read("a.csv", "text,label\na,0\n,1\nb,\nc,NaN\n\"two\nlines, \"\"quoted\"\"\",1\n")
-            .unwrap();
+        read("a.csv", "text,label\na,0\n,1\nb,\nc,NA\n\"two\nlines, \"\"quoted\"\"\",1\n").unwrap();
     assert_eq!(pairs(&examples.train), [("a", 0), ("two\nlines, \"quoted\"", 1)]);
     assert!(
         examples.notes[0].ends_with("a.csv: left out 1 row with no text")
@@ -75,6 +75,8 @@ fn a_file_that_would_be_misread_is_refused_with_its_line() {
         ),
         ("a.csv", "text,label\na,1\nb,1\n", "every training row has the label `1`"),
         ("a.csv", "", "is empty"),
+        ("a.csv", "1,0,a\n2,1,b\n5,0,c\n", "has no header, and line 3"),
+        ("a.csv", "text,label\na,0\nb,1\nc,#DIV/0!\n", "numbers, except for `#div/0!`"),
         ("a.jsonl", "{\"text\": \"a\", \"label\": 0}\n{\"text\": \"b\" 1}", "line 2"),
         ("a.jsonl", "{\"text\": \"a\", \"label\": [0, 1]}", "`label` holds a list"),
         ("a.parquet", "not parquet", "a.parquet"),
@@ -82,6 +84,14 @@ fn a_file_that_would_be_misread_is_refused_with_its_line() {
         let error = read(name, text).expect_err(text);
         assert!(error.message.contains(cause) && error.help.is_some(), "{error}");
     }
+}
+
+#[test]
+fn a_label_that_only_one_of_many_rows_has_is_reported() {
+    let examples =
+        read("a.csv", &format!("text,label\n{}c,sport.\n", "a,food\nb,sport\n".repeat(10)))
+            .unwrap();
+    assert!(examples.notes.iter().any(|note| note.ends_with("may be slips: `sport.`")));
 }
 
 #[test]

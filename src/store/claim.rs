@@ -7,12 +7,10 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 
+use super::attempt::{Attempt, RunFolder};
+use super::liveness;
 use crate::run::Format;
-use crate::run::status::{HEARTBEAT_INTERVAL, Owner, Status};
-use crate::scheduler;
-use crate::store::attempt::{Attempt, RunFolder};
-use crate::store::submission::Terms;
-use crate::store::{liveness, state};
+use crate::run::status::{HEARTBEAT_INTERVAL, JobId, Owner};
 use crate::units::Timestamp;
 
 /// Dropping it marks the attempt as ended.
@@ -24,34 +22,26 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// The inner error is the status of a run that needs no attempt now.
-    pub fn take(folder: &RunFolder, terms: &Terms) -> Result<Result<Self, Status>> {
-        let state = state::of_run(folder);
-        if matches!(state.verdict.status, Status::Done | Status::Running) {
-            return Ok(Err(state.verdict.status));
-        }
-        let job =
-            scheduler::by_name(&terms.scheduler).and_then(|scheduler| scheduler.current_job());
+    /// Creates attempt `number`, unless another process got there first.
+    pub fn take(
+        folder: &RunFolder,
+        number: u32,
+        cluster: &str,
+        job: Option<JobId>,
+        exclusive: bool,
+    ) -> Result<Option<Self>> {
         let owner = Owner {
             format: Format,
             host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
             process: liveness::this_process(),
-            reserved_nodes: terms.resources.exclusive && job.is_some(),
+            reserved_nodes: exclusive && job.is_some(),
             job,
-            cluster: terms.cluster.clone(),
+            cluster: cluster.to_owned(),
             started_at: Timestamp::now(),
             heartbeat_at: Timestamp::now(),
             ended: false,
         };
-        let Some(attempt) = folder.claim(state.attempts + 1, &owner)? else {
-            return Ok(Err(Status::Running));
-        };
-        let claim = Self::beating(attempt, owner);
-        // The predecessor may have published between the first look and the claim.
-        let is_done = folder
-            .record()
-            .is_ok_and(|record| record.is_some_and(|record| record.verdict.status == Status::Done));
-        Ok(if is_done { Err(Status::Done) } else { Ok(claim) })
+        Ok(folder.claim(number, &owner)?.map(|attempt| Self::beating(attempt, owner)))
     }
 
     fn beating(attempt: Attempt, owner: Owner) -> Self {

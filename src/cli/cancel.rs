@@ -1,0 +1,45 @@
+//! `vbsweep cancel`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output;
+use super::runs::Scope;
+use crate::diagnostic::{Diagnostic, counted};
+use crate::store::files::write_lines;
+use crate::submit::{cancel, known_queue};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    scope: Scope,
+    /// Print one JSON object for each run of a cancelled job
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    for (sweep, chosen) in arguments.scope.on_clusters()? {
+        let (queue, name) = (known_queue(&sweep)?, &sweep.manifest.name);
+        let jobs = cancel(&sweep, &queue, |run| chosen.has(run))?;
+        let runs = || jobs.iter().flat_map(|(job, runs)| runs.iter().map(move |run| (job, run)));
+        output::print(|out| match arguments.json {
+            true => write_lines(
+                out,
+                runs().map(|(job, run)| json!({"sweep": name, "run_id": run, "job_id": job.id})),
+            ),
+            false => Ok(writeln!(out, "{name}: cancelled {}", counted(jobs.len(), "job"))?),
+        })?;
+        let others = runs().filter(|(_, run)| !chosen.has(run)).count();
+        if others > 0 {
+            output::warn(
+                &Diagnostic::new(format!("these jobs also held {}", counted(others, "other run")))
+                    .help("those that are done stay done"),
+            );
+        }
+    }
+    output::note("next: `vbsweep submit` sends cancelled runs again");
+    Ok(ExitCode::SUCCESS)
+}

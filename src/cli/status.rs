@@ -1,0 +1,111 @@
+//! `vbsweep status`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::output;
+use super::runs::Scope;
+use crate::diagnostic::Diagnostic;
+use crate::results::summary;
+use crate::results::table::Table;
+use crate::run::status::Status;
+use crate::store::files::write_lines;
+use crate::store::queue::Queue;
+use crate::store::sweep::Sweep;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    scope: Scope,
+    /// Print it again whenever it changes, until nothing waits or runs
+    #[arg(long, conflicts_with = "json")]
+    watch: bool,
+    /// Print one JSON object a run
+    #[arg(long)]
+    json: bool,
+}
+
+/// Asks a shared scheduler less and less often.
+pub struct Pace(Duration);
+
+impl Pace {
+    pub fn new() -> Self {
+        Self(Duration::from_secs(2))
+    }
+
+    pub fn sleep(&mut self) {
+        std::thread::sleep(self.0);
+        self.0 = self.0.mul_f64(1.15).min(Duration::from_secs(60));
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let sweeps = arguments.scope.resolve()?;
+    let (mut pace, mut shown) = (Pace::new(), String::new());
+    loop {
+        let (mut text, mut under_way, mut has_unsent) = (String::new(), false, false);
+        for (sweep, chosen) in &sweeps {
+            let queue = Queue::read(sweep);
+            if let Some(error) = &queue.silence {
+                output::warn(
+                    &Diagnostic::new(format!("{error:#}"))
+                        .help("so which runs wait in the queue is unknown; they count as pending"),
+                );
+            }
+            let table = chosen.table(sweep, &queue)?;
+            if arguments.json {
+                output::print(|out| write_lines(out, table.objects()))?;
+                continue;
+            }
+            text += &describe(sweep, &table);
+            under_way |= table.rows.iter().any(|row| row.progress.is_under_way());
+            let is_unsent = |status| !matches!(status, Status::Done | Status::Failed);
+            has_unsent |= !sweep.manifest.cluster.scheduler().is_local()
+                && table
+                    .rows
+                    .iter()
+                    .any(|row| is_unsent(row.progress.status) && !row.progress.is_under_way());
+        }
+        if text != shown {
+            output::print(|out| Ok(out.write_all(text.as_bytes())?))?;
+            shown = text;
+        }
+        if !arguments.watch || !under_way {
+            let next = if has_unsent {
+                "submit"
+            } else if under_way {
+                "status --watch"
+            } else {
+                "collect"
+            };
+            if !arguments.json {
+                output::note(&format!("next: vbsweep {next}"));
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        pace.sleep();
+    }
+}
+
+fn describe(sweep: &Sweep, table: &Table) -> String {
+    let mut line = format!("{}: {}", sweep.manifest.name, summary::counts(table));
+    let spent = summary::energy(table);
+    if let Some(watt_hours) = spent.energy.map(|energy| energy.watt_hours()) {
+        let (amount, unit) =
+            if watt_hours >= 1000.0 { (watt_hours / 1000.0, "kWh") } else { (watt_hours, "Wh") };
+        line += &format!("; {} {unit} so far ({})", output::cell(&amount.into()), spent.basis);
+    }
+    if let Some(left) = summary::time_left(table) {
+        let rounded = if left.as_secs() < 120 {
+            left
+        } else {
+            Duration::from_secs(left.as_secs().next_multiple_of(60))
+        };
+        line += &format!("; about {} left", humantime::format_duration(rounded));
+    }
+    summary::causes(table)
+        .into_iter()
+        .fold(line + "\n", |text, cause| format!("{text}  {}\n", output::text(&cause.into())))
+}

@@ -1,0 +1,113 @@
+//! A table in a few lines: counts, causes, energy so far and time left.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use super::table::{Row, Table};
+use crate::energy::figures::Figure;
+use crate::run::kind::show;
+use crate::run::status::Status;
+
+const MOST_CAUSES: usize = 12;
+
+/// Each run once, also in a table with a row an epoch.
+fn runs(table: &Table) -> impl Iterator<Item = &Row> {
+    let mut seen = HashSet::new();
+    table.rows.iter().filter(move |row| seen.insert((row.get("sweep"), row.get("run_id"))))
+}
+
+/// Such as "97 done, 4 running, 25 waiting, 2 out of memory".
+pub fn counts(table: &Table) -> String {
+    let mut counts: BTreeMap<(Status, bool), usize> = BTreeMap::new();
+    for Row { progress, .. } in runs(table) {
+        *counts.entry((progress.status, !progress.queued)).or_default() += 1;
+    }
+    let count = |((status, is_idle), count): ((Status, bool), usize)| match (status, is_idle) {
+        (Status::Pending, false) => format!("{count} waiting"),
+        (Status::Done, false) => format!("{count} waiting to run again"),
+        (status, _) => format!("{count} {}", status.to_string().replace('_', " ")),
+    };
+    counts.into_iter().map(count).collect::<Vec<_>>().join(", ")
+}
+
+/// Why runs have no result, and the notes on the others. Equal causes share a line.
+pub fn causes(table: &Table) -> Vec<String> {
+    let mut causes: BTreeMap<(bool, String), (&Row, String, usize)> = BTreeMap::new();
+    for row in runs(table).filter(|row| !row.progress.queued) {
+        for column in ["reason", "notes"] {
+            let text = show(row.get(column));
+            // Causes that differ only in their job's number are one.
+            let likeness = if text.contains("job ") {
+                text.replace(|c: char| c.is_ascii_digit(), "")
+            } else {
+                text.clone()
+            };
+            if !text.is_empty() {
+                causes.entry((column == "notes", likeness)).or_insert((row, text, 0)).2 += 1;
+            }
+        }
+    }
+    let line = |(row, text, count): &(&Row, String, usize)| {
+        let others = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+        format!("{}{others}: {text}", show(row.get("run_id")))
+    };
+    let more = (causes.len() > MOST_CAUSES)
+        .then(|| format!("... and {} more; see the column `reason`", causes.len() - MOST_CAUSES));
+    causes.values().take(MOST_CAUSES).map(line).chain(more).collect()
+}
+
+/// Of every attempt so far, running and lost ones too.
+pub fn energy(table: &Table) -> Figure {
+    Figure::sum(table.rows.iter().filter_map(|row| row.progress.spent))
+}
+
+/// If the runs to come take as long as the finished ones did, and as many keep running at once.
+pub fn time_left(table: &Table) -> Option<Duration> {
+    let durations: Vec<f64> =
+        table.rows.iter().filter_map(|row| row.get("duration_s").as_f64()).collect();
+    let mean = durations.iter().sum::<f64>() / durations.len() as f64;
+    let running = table.rows.iter().filter(|row| row.progress.status == Status::Running).count();
+    let left = |row: &Row| {
+        if row.progress.status == Status::Done {
+            mean
+        } else {
+            (mean - row.progress.kept_seconds).max(0.0)
+        }
+    };
+    let lefts: Vec<f64> =
+        table.rows.iter().filter(|row| row.progress.is_under_way()).map(left).collect();
+    let seconds = lefts.iter().copied().fold(lefts.iter().sum::<f64>() / running as f64, f64::max);
+    (running > 0 && !durations.is_empty()).then(|| Duration::from_secs(seconds.ceil() as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_left_is_the_work_to_come_over_the_runs_that_go_at_once() {
+        let row = |status, kept_seconds: f64| {
+            let mut row = Row::new();
+            (row.progress.status, row.progress.queued, row.progress.kept_seconds) =
+                (status, status == Status::Pending, kept_seconds);
+            row.set("duration_s", (status == Status::Done).then_some(kept_seconds));
+            row
+        };
+        let rows = [
+            (Status::Done, 80.0),
+            (Status::Done, 120.0),
+            (Status::Running, 40.0),
+            (Status::Running, 60.0),
+            (Status::Pending, 0.0),
+            (Status::Pending, 0.0),
+            (Status::Failed, 0.0),
+        ];
+        let mut table = Table {
+            rows: rows.map(|(status, seconds)| row(status, seconds)).into(),
+            ..Table::default()
+        };
+        assert_eq!(time_left(&table), Some(Duration::from_secs((60 + 40 + 100 + 100) / 2)));
+        table.rows.drain(..2);
+        assert_eq!(time_left(&table), None);
+    }
+}

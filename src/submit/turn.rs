@@ -1,0 +1,38 @@
+//! Makes two `submit`s at once take turns, so that the second sees what the first has sent.
+//! A turn is claimed as a run is, so one whose holder has died blocks nobody.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use crate::run::status::Status;
+use crate::store::attempt::RunFolder;
+use crate::store::claim::Claim;
+use crate::store::queue::Queue;
+use crate::store::state::RunState;
+use crate::store::sweep::Sweep;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The turn lasts until the result is dropped.
+pub fn take_turn(sweep: &Sweep) -> Result<Claim> {
+    let folder = RunFolder(sweep.jobs_folder().join("turns"));
+    let started = Instant::now();
+    loop {
+        let state = RunState::read(&folder, &Queue::default(), None);
+        if state.verdict.status != Status::Running
+            && let Some(turn) =
+                Claim::take(&folder, state.attempts + 1, &sweep.manifest.cluster.name, None, false)?
+        {
+            return Ok(turn);
+        }
+        if let Some(owner) = state.owner().filter(|_| started.elapsed() > PATIENCE) {
+            bail!(
+                "another `vbsweep submit` has been at work on {} since {}; try again later",
+                owner.host,
+                owner.started_at
+            );
+        }
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}

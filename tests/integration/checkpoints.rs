@@ -1,0 +1,129 @@
+//! Stopping and resuming the trainer, on a tiny model.
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::{Project, column, number, run_file, signal, tiny_grid, wait_until};
+
+/// The same run twice: `workers` cannot change a result. The second is run straight through.
+fn twins(parameters: &str, more: &str) -> (Project, Value) {
+    let project = Project::new(&tiny_grid(
+        &format!("learning_rate: 0.003, warmup: 10%, {parameters}"),
+        &format!("matrix: {{workers: [1, 2]}}\n{more}"),
+    ));
+    let first = project.run(&["--where", "workers == 2"], 0).remove(0);
+    (project, first)
+}
+
+/// Starts the sweep, and signals it once `file` of the first run holds `words`.
+fn interrupt(project: &Project, row: &Value, file: &str, words: &str, with: Signal) {
+    project.vbsweep(&["generate", "grid.yaml", "--set", "order=grid"]).exits(0);
+    let mut job = project.start("bash", &["sweeps/s/submit.sh", "0"]);
+    wait_until(|| project.read(&run_file(row, file)).contains(words));
+    signal(&job, with);
+    assert!(!job.wait().unwrap().success());
+}
+
+fn finish_alike(project: &Project, attempts: &str) -> Vec<Value> {
+    let rows = project.run(&[], 0);
+    assert_eq!(column(&rows, "attempts"), attempts);
+    let history = project.vbsweep(&["collect", "--history", "--json"]).exits(0).json();
+    let (resumed, unbroken) = history.split_at(history.len() / 2);
+    for name in ["epoch", "steps", "samples", "train_loss", "eval_loss", "accuracy"] {
+        assert_eq!(column(resumed, name), column(unbroken, name), "{name}");
+    }
+    assert!(!project.path(&run_file(&rows[0], "checkpoint")).exists());
+    rows
+}
+
+/// The seconds in all of a run's journals.
+fn journalled_seconds(project: &Project, row: &Value) -> f64 {
+    let journals = (1..=3)
+        .map(|attempt| project.read(&run_file(row, &format!("attempt-{attempt}/journal-0.jsonl"))))
+        .collect::<String>();
+    journals
+        .lines()
+        .filter_map(|line| {
+            serde_json::from_str::<Value>(line).ok()?["energy"]["usage"]["seconds"].as_f64()
+        })
+        .sum()
+}
+
+#[test]
+fn a_run_that_is_stopped_twice_ends_like_an_unbroken_one_and_its_time_adds_up() {
+    let (project, first) = twins("epochs: 40, batch_size: 6, gradient_accumulation: 2", "");
+    interrupt(&project, &first, "attempt-1/log.txt", "epoch 2:", Signal::SIGINT);
+    let stopped = project.rows().remove(0);
+    assert!(stopped["status"] == "interrupted" && stopped["energy_wh"].is_null(), "{stopped}");
+    interrupt(&project, &first, "attempt-2/log.txt", "epoch", Signal::SIGTERM);
+    let row = finish_alike(&project, "3 1").remove(0);
+    assert!(project.read(&run_file(&row, "attempt-3/log.txt")).contains("of attempt 2"));
+    assert!(
+        (number(&row, "duration_s") + number(&row, "wasted_s")
+            - journalled_seconds(&project, &row))
+        .abs()
+            < 1e-6
+    );
+    // Starting again and saving are lost work, so they are not in the result.
+    assert!(
+        (number(&row, "startup_s") + number(&row, "train_s") + number(&row, "eval_s")
+            - number(&row, "duration_s"))
+        .abs()
+            < 1e-6
+    );
+    assert!(number(&row, "wasted_energy_wh") > 0.0);
+}
+
+#[test]
+fn a_run_that_is_stopped_while_it_evaluates_evaluates_again() {
+    let project = Project::new(&tiny_grid(
+        "epochs: 2, eval_batch_size: 1",
+        "matrix: {workers: [1, 2], dataset: [{train: train.csv, eval: test.csv}]}",
+    ));
+    project.write("train.csv", "text,label\na,0\nb,1\n");
+    project.write("test.csv", format!("text,label\n{}", "a,0\nthe b,1\n".repeat(2500)));
+    let first = project.run(&["--where", "workers == 2"], 0).remove(0);
+    interrupt(&project, &first, "attempt-1/journal-0.jsonl", "mark", Signal::SIGUSR2);
+    finish_alike(&project, "2 1");
+    assert!(
+        project
+            .read(&run_file(&first, "attempt-2/log.txt"))
+            .contains("resumed at step 1 of attempt 1\nepoch 1:")
+    );
+}
+
+#[test]
+fn after_a_sigkill_the_run_goes_on_from_its_last_periodic_checkpoint() {
+    let (project, first) = twins("epochs: 60", "resources: {checkpoint_every: 1s}");
+    interrupt(&project, &first, "attempt-1/journal-0.jsonl", "saved", Signal::SIGKILL);
+    let row = finish_alike(&project, "2 1").remove(0);
+    assert!(project.read(&run_file(&row, "attempt-2/log.txt")).contains("resumed at step"));
+    assert!(
+        (number(&row, "duration_s") + number(&row, "wasted_s")
+            - journalled_seconds(&project, &row))
+        .abs()
+            < 1e-6
+    );
+}
+
+#[test]
+fn a_checkpoint_that_is_damaged_or_from_other_conditions_is_not_used() {
+    for damaged in [true, false] {
+        let (project, first) = twins("epochs: 30", "");
+        interrupt(&project, &first, "attempt-1/log.txt", "epoch 1:", Signal::SIGINT);
+        if damaged {
+            project.write(&run_file(&first, "checkpoint/state.safetensors"), "torn");
+        } else {
+            project.run(&["--set", "cpus=1", "--stale", "keep"], 0);
+            project.write("grid.yaml", project.read("grid.yaml") + "resources: {cpus: 1}");
+        }
+        let rows = project.run(&["--stale", "keep"], 0);
+        assert!(
+            column(&rows[..1], "notes").contains("the checkpoint cannot be used"),
+            "{}",
+            rows[0]
+        );
+        assert_eq!(rows[0]["train_loss"], rows[1]["train_loss"]);
+        assert!(number(&rows[0], "wasted_s") > 0.0);
+    }
+}
