@@ -6,6 +6,8 @@ resources:
   exclusive: true
 hardware:
   gpus_per_node: 4
+  gpu_model: L40
+  gpu_memory: 48G
   cpu_tdp: 200W
 energy:
   pue: 1.3

@@ -5,6 +5,8 @@ resources:
   exclusive: true
 hardware:
   gpus_per_node: 4
+  gpu_model: A100 SXM
+  gpu_memory: 40G
 energy:
   pue: 1.3
   carbon_intensity: 56.04      # g/kWh in 2023 (Our World in Data, CC BY 4.0)

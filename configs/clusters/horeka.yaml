@@ -5,6 +5,7 @@ resources:
   exclusive: true
 hardware:
   gpus_per_node: 4
+  gpu_model: A100
 energy:
   pue: 1.3
   carbon_intensity: 380.95     # g/kWh in 2023 (Our World in Data, CC BY 4.0)

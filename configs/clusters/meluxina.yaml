@@ -11,6 +11,8 @@ limits:
   qos_walltime: {test: 30m, short: 6h, default: 48h, long: 144h}
 hardware:
   gpus_per_node: 4
+  gpu_model: A100
+  gpu_memory: 40G
   cpu_tdp: 155W
 energy:
   pue: 1.3

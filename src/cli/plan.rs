@@ -98,7 +98,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             "\n{} on {}{}",
             counted(grid.runs.len(), "run"),
             grid.cluster.name,
-            most_gpu_hours(&grid)
+            requested_gpu_hours(&grid)
         )?)
     })?;
     let next = if grid.cluster.scheduler().is_local() { "run" } else { "generate" };
@@ -144,7 +144,7 @@ fn sizes(grid: &Grid) -> Checked<Vec<Size>> {
     sizes
 }
 
-fn most_gpu_hours(grid: &Grid) -> String {
+fn requested_gpu_hours(grid: &Grid) -> String {
     let hours = grid.resources.iter().map(|asked| {
         Some(asked.nodes as f64 * asked.gpus_per_node as f64 * asked.walltime?.0 / 3600.0)
     });

@@ -23,8 +23,8 @@ use crate::run::status::{Status, Verdict};
 pub const TICK: Duration = Duration::from_millis(50);
 /// From the request to stop until SIGKILL: time to end a step and write a checkpoint.
 pub const GRACE: Duration = Duration::from_secs(150);
-/// When another copy of the program has failed, there is nothing worth saving.
-const GRACE_AFTER_FAILURE: Duration = Duration::from_secs(20);
+/// For a command that has passed its walltime, or of which another copy has failed.
+const SHORT_GRACE: Duration = Duration::from_secs(20);
 
 pub enum Message {
     Exited { status: ExitStatus, peak_kib: u64 },
@@ -102,18 +102,21 @@ impl Children {
                 .team
                 .halt()
                 .filter(|halt| running > 0 || halt.verdict.status != Status::Timeout);
+            let is_insistent = task.stop.is_insistent();
             match (kill_at, halt) {
-                (Some(time), _) if Instant::now() > time => self.signal(Signal::SIGKILL),
+                (Some(time), _) if is_insistent || Instant::now() > time => {
+                    self.signal(Signal::SIGKILL)
+                }
                 (None, Some(halt)) => {
                     self.signal(halt.signal());
-                    let has_failed = halt.verdict.status == Status::Failed;
-                    kill_at =
-                        Some(Instant::now() + if has_failed { GRACE_AFTER_FAILURE } else { GRACE });
+                    let saves =
+                        task.run.command.is_none() || halt.verdict.status == Status::Interrupted;
+                    kill_at = Some(Instant::now() + if saves { GRACE } else { SHORT_GRACE });
                     ending.stopped = Some(halt.verdict);
                 }
                 (None, None) if ending.failure.is_some() => {
                     self.signal(Signal::SIGTERM);
-                    kill_at = Some(Instant::now() + GRACE_AFTER_FAILURE);
+                    kill_at = Some(Instant::now() + SHORT_GRACE);
                 }
                 _ => {}
             }

@@ -1,8 +1,9 @@
 //! The signals that ask a run to stop.
 
+use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
@@ -15,6 +16,8 @@ pub const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::
 pub struct Stop {
     received: Arc<AtomicUsize>,
     warning_at: Option<Instant>,
+    interrupted: Arc<AtomicBool>,
+    first_interrupt: Cell<Option<Instant>>,
 }
 
 impl Stop {
@@ -31,7 +34,21 @@ impl Stop {
             signal_hook::flag::register_usize(signal as i32, received.clone(), signal as usize)
                 .context("cannot handle signals")?;
         }
-        Ok(Self { received, warning_at: None })
+        let interrupted = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(Signal::SIGINT as i32, interrupted.clone())
+            .context("cannot handle signals")?;
+        Ok(Self { received, warning_at: None, interrupted, first_interrupt: Cell::default() })
+    }
+
+    /// Whether Ctrl-C has been pressed again since the last call. One press arrives twice within
+    /// a moment: from the terminal, and from `vbsweep run`.
+    pub fn is_insistent(&self) -> bool {
+        if !self.interrupted.swap(false, Ordering::Relaxed) {
+            return false;
+        }
+        let first = self.first_interrupt.get().unwrap_or_else(Instant::now);
+        self.first_interrupt.set(Some(first));
+        first.elapsed() > Duration::from_millis(500)
     }
 
     /// Acts as if the warning signal came at `time`.

@@ -11,6 +11,7 @@ use super::Supervisor;
 use super::children::TICK;
 use super::devices::{self, Gpus};
 use super::protocol::Node;
+use super::signals::Stop;
 use super::watch::Team;
 use crate::energy::{Profiler, Sensors};
 use crate::run::journal::{Event, Journal};
@@ -47,6 +48,7 @@ pub struct Task<'a> {
     pub attempt: &'a Attempt,
     pub node: Node,
     pub team: &'a dyn Team,
+    pub stop: &'a Stop,
     pub journal: Journal,
     pub gpus: Gpus,
     log: File,
@@ -70,6 +72,7 @@ impl Supervisor {
             attempt,
             node,
             team,
+            stop: &self.stop,
             journal: files.journal,
             gpus,
             log: files.log,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::script::shell_quote;
 use super::{Refusal, Scheduler, refuse};
 use crate::diagnostic::{Checked, Source, unknown};
 use crate::run::kind::{Kind, LENGTH_OF_TIME, POSITIVE, WHOLE};
@@ -28,6 +29,7 @@ const KEYS: &[&str] = &[
     "scheduler",
     "login_shell",
     "template",
+    "modules",
     "setup",
     "directives",
     "required",
@@ -45,6 +47,8 @@ const LIMIT_KEYS: Keys = &[
 ];
 const HARDWARE_KEYS: Keys = &[
     ("gpus_per_node", WHOLE),
+    ("gpu_model", Kind::Text),
+    ("gpu_memory", Kind::Memory),
     ("cpus_per_node", POSITIVE),
     ("memory", Kind::Memory),
     ("cpu_tdp", Kind::Power),
@@ -85,6 +89,9 @@ pub struct Limits {
 #[serde(default)]
 pub struct Hardware {
     pub gpus_per_node: Option<u64>,
+    pub gpu_model: Option<String>,
+    /// Of one card.
+    pub gpu_memory: Option<Mebibytes>,
     cpus_per_node: Option<u64>,
     memory: Option<Mebibytes>,
     /// Of one socket.
@@ -142,6 +149,7 @@ impl Profile {
             )?;
         }
         let cluster = &mut self.cluster;
+        let inherited_setup = cluster.setup.len();
         for Entry { key, value, .. } in entries.iter().filter(|entry| !entry.value.is_null()) {
             let lines = || sections::typed::<Vec<String>>(key, value, Kind::Lines);
             let section = match key.as_str() {
@@ -172,6 +180,14 @@ impl Profile {
                         crate::text::read(&value.location.source.folder.join(value.text(key)?))
                             .map_err(|error| error.at(&value.location))?,
                     )
+                }
+                "modules" => {
+                    // Before this file's `setup`, which may need them.
+                    let loads = lines()?
+                        .into_iter()
+                        .map(|module| format!("module load {}", shell_quote(&module)));
+                    cluster.setup.splice(inherited_setup..inherited_setup, loads);
+                    cluster.login_shell |= yaml::find(entries, "login_shell").is_none();
                 }
                 "setup" => cluster.setup.extend(lines()?),
                 "directives" => cluster.directives.extend(lines()?),

@@ -264,7 +264,7 @@ fn a_warned_command_is_requeued_and_its_work_adds_up(scheduler: Scheduler) {
         "{}",
         rows[1]
     );
-    assert!(!project.path(&run_file(&rows[1], "checkpoint")).exists());
+    wait_until(|| !project.path(&run_file(&rows[1], "checkpoint")).exists());
 }
 
 fn a_cancelled_job_is_not_requeued_and_is_sent_again_once(scheduler: Scheduler) {

@@ -32,7 +32,7 @@ fn the_published_scripts_are_what_generate_writes_for_the_studies() {
 #[test]
 #[ignore = "needs shellcheck: make test-shared"]
 fn every_profile_gives_scripts_that_pass_shellcheck() {
-    let busy = "resources: {account: p1, runs_per_job: 2, setup: [umask 027], stage: [mkdir -p data], env: {GREETING: \"it's here\"}}";
+    let busy = "resources: {account: p1, nodes: 2, max_requeues: 1, runs_per_job: 2, setup: [umask 027], stage: [mkdir -p data], env: {GREETING: \"it's here\"}}";
     for profile in repository("configs/clusters").read_dir().unwrap() {
         let name = profile.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
         for resources in ["resources: {account: p1}", busy] {
@@ -316,4 +316,29 @@ fn a_path_set_inside_an_inherited_map_starts_at_the_grids_folder() {
         "6"
     );
     project.vbsweep(&["plan", "grid.yaml", "--set", "epochs="]).exits(2).says("has no value");
+}
+
+#[test]
+fn a_profile_adds_its_modules_and_refuses_what_its_nodes_lack() {
+    let project =
+        Project::with_script("", "[1]", "cluster: site.yaml\nresources: {setup: echo grid}");
+    project.write("site.yaml", "extends: horeka\nsetup: echo site\nmodules: [CUDA/13]\nhardware: {cpus_per_node: 8, memory: 16G}\nlimits: {walltime: 2h}");
+    project.vbsweep(&["generate", "grid.yaml", "--set", "gpus=8"]).exits(0);
+    let script = project.read("sweeps/s/submit.sbatch");
+    for words in [
+        "#!/bin/bash -l\n",
+        "--nodes=2\n",
+        "--gres=gpu:4\n",
+        "\nmodule load CUDA/13\necho site\necho grid\n",
+    ] {
+        assert!(script.contains(words), "{script}");
+    }
+    for (option, cause) in [
+        ("cpus=9", "has 8 CPUs"),
+        ("memory=17G", "has 16G"),
+        ("walltime=3h", "allows 02:00:00"),
+        ("directives=--job-name=x", "sets `--job-name` itself"),
+    ] {
+        project.vbsweep(&["generate", "grid.yaml", "--set", option]).exits(2).says(cause);
+    }
 }

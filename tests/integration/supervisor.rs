@@ -201,3 +201,18 @@ fn an_interrupted_rerun_keeps_the_results_that_it_has_not_reached() {
     run.wait().unwrap();
     assert_eq!(column(&project.rows(), "status"), "interrupted done");
 }
+
+#[test]
+fn a_second_ctrl_c_kills_a_program_that_ignores_the_first() {
+    let project = Project::with_script(&format!("trap 'echo no >>ran' INT; {WAITS}"), "[1]", "");
+    project.vbsweep(&["generate", "grid.yaml"]).exits(0);
+    let mut job = project.start("bash", &["sweeps/s/submit.sh", "0"]);
+    wait_until(|| project.read("ran") == "1\n");
+    signal(&job, Signal::SIGINT);
+    wait_until(|| project.read("ran") == "1\nno\n");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(job.try_wait().unwrap().is_none());
+    signal(&job, Signal::SIGINT);
+    job.wait().unwrap();
+    assert!(number(&project.rows()[0], "wasted_s") < 60.0);
+}

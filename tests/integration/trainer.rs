@@ -179,3 +179,22 @@ fn a_variable_that_now_names_other_data_makes_results_stale() {
     project.set("DATA", Some("two.csv"));
     project.vbsweep(&["run", "grid.yaml"]).exits(2).says("`dataset` was");
 }
+
+#[test]
+fn threads_follow_the_cpus_that_the_job_may_use() {
+    let cpus = std::fs::read_to_string("/proc/self/status").unwrap();
+    let first = cpus
+        .split("Cpus_allowed_list:")
+        .nth(1)
+        .unwrap()
+        .trim()
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap();
+    let project = Project::new(&tiny_grid(
+        "epochs: 1",
+        &format!("resources: {{container: taskset -c {first}, env: {{OMP_NUM_THREADS: 8}}}}"),
+    ));
+    let rows = project.run(&["--set", "threads=null"], 0);
+    assert!(project.read(&run_file(&rows[0], "attempt-1/log.txt")).contains("with 1 threads"));
+}

@@ -58,8 +58,7 @@ fn a_distilbert_run_that_is_signalled_mid_epoch_resumes_and_ends_like_an_unbroke
     for name in ["train_loss", "eval_loss", "accuracy"] {
         assert_eq!(rows[0][name], rows[1][name], "{name}");
     }
-    assert!(
-        number(&rows[0], "wasted_energy_wh") > 0.0
-            && !project.path(&run_file(&first, "checkpoint")).exists()
-    );
+    assert!(number(&rows[0], "wasted_energy_wh") > 0.0, "{}", rows[0]);
+    // It goes only after the record is safe.
+    wait_until(|| !project.path(&run_file(&first, "checkpoint")).exists());
 }
