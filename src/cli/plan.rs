@@ -149,9 +149,13 @@ fn requested_gpu_hours(grid: &Grid) -> String {
         Some(asked.nodes as f64 * asked.gpus_per_node as f64 * asked.walltime?.0 / 3600.0)
     });
     let total = hours.sum::<Option<f64>>().filter(|hours| *hours > 0.0);
+    let hardware = &grid.cluster.hardware;
+    let memory = hardware.gpu_memory.map(|memory| format!(" with {memory}")).unwrap_or_default();
+    let card =
+        hardware.gpu_model.as_ref().map(|model| format!(" of {model}{memory}")).unwrap_or_default();
     total
         .map(|hours| {
-            format!(", at most {} GPU-hours by their walltime", output::cell(&hours.into()))
+            format!("; their walltimes come to {} GPU-hours{card}", output::cell(&hours.into()))
         })
         .unwrap_or_default()
 }
