@@ -58,6 +58,7 @@ test-long: test-parity
 	cargo test $(CARGO_FLAGS) --test integration -- --ignored --nocapture long::
 
 bench: build python
+	$(VENV)/bin/python benches/sampler.py
 	$(VENV)/bin/python benches/throughput.py --data $(VBSWEEP_SHARED)/data/ag_news
 
 # Writes submission_scripts/ again, after a change to a template, a profile or a study's grid.

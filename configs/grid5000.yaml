@@ -1,7 +1,8 @@
 # The Denergium study on Grid'5000: power caps and clocks, each against the unlimited run. 6 runs.
 name: grid5000
 cluster: grid5000
-resources: {cpus: 64, memory: 256G, walltime: 1h}
+# Limits need root through sudo-g5k, which takes the whole node: so one reservation runs them all.
+resources: {cpus: 64, memory: 256G, walltime: 1h, runs_per_job: 6}
 
 parameters:
   model: distilbert/distilbert-base-uncased

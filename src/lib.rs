@@ -1,6 +1,6 @@
 //! Training sweeps on Slurm and OAR clusters, with time, accuracy and labelled energy for each run.
 //!
-//! The interface is the `vbsweep` program; this crate has no public Rust API.
+//! The interface is the `vbsweep` program; its [`profiler`] is also a library.
 
 mod cli;
 mod diagnostic;
@@ -9,6 +9,7 @@ mod exec;
 mod generate;
 mod grid;
 mod hashing;
+pub mod profiler;
 mod results;
 mod run;
 mod scheduler;
@@ -26,7 +27,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::main;
-    pub use crate::energy::{Phase, Profiler, Sensors};
+    pub use crate::energy::{Phase, Sampler, Sampling, Sensors};
     pub use crate::exec::signals::Stop;
     pub use crate::hashing::{derive_seed, shuffled};
     pub use crate::run::Format;

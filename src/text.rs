@@ -1,10 +1,12 @@
-//! Reads text files in the encodings that editors and spreadsheets save.
+//! Users' text: read in the encodings that editors save, and written so that it stays text.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::diagnostic::{Checked, Diagnostic};
+use crate::units::parse_number;
 
 /// The file as UTF-8 with `\n` line ends and no byte-order mark.
 pub fn read(path: &Path) -> Checked<String> {
@@ -16,6 +18,14 @@ pub fn read(path: &Path) -> Checked<String> {
 pub fn unreadable(path: &Path, error: &std::io::Error) -> Diagnostic {
     Diagnostic::new(format!("cannot read {}: {error}", path.display()))
         .help("check the path and its permissions")
+}
+
+/// A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula =
+        text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+            && parse_number(text).is_none();
+    if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
 fn decode(bytes: Vec<u8>) -> Checked<String> {

@@ -6,15 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output;
-use crate::diagnostic::{Diagnostic, counted};
-use crate::results::collect::{Options, collect};
+use super::{FacilityArguments, output};
+use crate::diagnostic::counted;
+use crate::results::collect::{Grain, Options, collect};
 use crate::results::export::{self, FileFormat};
 use crate::results::select::Selection;
 use crate::results::summary;
 use crate::results::table::{Row, Table};
-use crate::run::kind::{Kind, NOT_NEGATIVE};
-use crate::run::settings::PUE;
 use crate::store::files::write_lines;
 use crate::store::queue::Queue;
 use crate::store::sweep::Sweep;
@@ -35,41 +33,36 @@ pub struct Arguments {
     /// A row an epoch, written to history.csv by default
     #[arg(long)]
     history: bool,
+    /// A row for each node, phase and device, written to breakdown.csv by default
+    #[arg(long, conflicts_with = "history")]
+    breakdown: bool,
     /// Include ended runs that the grid no longer has
     #[arg(long)]
     all: bool,
     #[command(flatten)]
     selection: Selection,
-    /// In place of the sweep's power usage effectiveness
-    #[arg(long, value_parser = |text: &str| number(text, PUE))]
-    pue: Option<f64>,
-    /// In place of the sweep's grams of CO2 a kilowatt-hour
-    #[arg(long, value_name = "G_PER_KWH", value_parser = |text: &str| number(text, NOT_NEGATIVE))]
-    carbon_intensity: Option<f64>,
+    #[command(flatten)]
+    facility: FacilityArguments,
     /// Print one JSON object a row
     #[arg(long)]
     json: bool,
-}
-
-fn number(text: &str, kind: Kind) -> Result<f64, Diagnostic> {
-    crate::sections::convert(kind.parse(text)?)
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let to_stdout = arguments.output.as_deref() == Some(Path::new("-"));
     arguments.output.as_deref().filter(|_| !to_stdout).map(FileFormat::of).transpose()?;
     let mut sweeps = Sweep::find(&arguments.folders)?;
-    for facility in sweeps.iter_mut().map(|sweep| &mut sweep.manifest.facility) {
-        facility.pue = arguments.pue.or(facility.pue);
-        facility.carbon_intensity = arguments.carbon_intensity.or(facility.carbon_intensity);
+    for sweep in &mut sweeps {
+        arguments.facility.correct(&mut sweep.manifest.facility);
     }
+    let (grain, name) = match (arguments.history, arguments.breakdown) {
+        (true, _) => (Grain::Epoch, "history.csv"),
+        (_, true) => (Grain::Device, "breakdown.csv"),
+        _ => (Grain::Run, RESULTS),
+    };
     let queues: Vec<Queue> = sweeps.iter().map(Queue::read).collect();
-    let mut table = collect(
-        &sweeps,
-        &queues,
-        Options { history: arguments.history, all: arguments.all },
-        &output::warn,
-    )?;
+    let mut table =
+        collect(&sweeps, &queues, Options { grain, all: arguments.all }, &output::warn)?;
     arguments.selection.apply(&mut table)?;
     if to_stdout && !arguments.json {
         output::print(|out| export::write_csv(&table, out))?;
@@ -77,7 +70,6 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     } else {
         show(&table, arguments.json)?;
     }
-    let name = if arguments.history { "history.csv" } else { RESULTS };
     let usual = if let [sweep] = &sweeps[..] { sweep.root.join(name) } else { name.into() };
     // A part of the table must not replace the whole under its usual name.
     if let Some(path) = arguments
@@ -107,7 +99,12 @@ pub fn show(table: &Table, json: bool) -> Result<()> {
             .filter(varies)
             .chain(["run_id"])
             .chain(axes)
-            .chain(["seed", "epoch"].into_iter().filter(varies))
+            .chain(
+                ["seed", "phase", "epoch", "component", "device"]
+                    .into_iter()
+                    .filter(varies)
+                    .filter(|name| !table.axes.iter().any(|axis| axis == name) || *name == "seed"),
+            )
             .chain(["status"])
             .collect();
         let figures: Vec<&str> = SHOWN_FIGURES.iter().copied().filter(is_known).collect();

@@ -2,10 +2,12 @@
 
 mod cancel;
 mod collect;
+mod doctor;
 mod exec;
 mod generate;
 mod init;
 mod logs;
+mod measure;
 mod output;
 mod parameters;
 mod plan;
@@ -22,6 +24,8 @@ use clap::{Parser, Subcommand};
 
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::grid::{self, Grid};
+use crate::run::kind::{Kind, NOT_NEGATIVE};
+use crate::run::settings::{Facility, PUE};
 use crate::scheduler::script::shell_quote;
 
 /// Training sweeps with time, accuracy and labelled energy for each run.
@@ -57,6 +61,10 @@ enum Command {
     Show(show::Arguments),
     /// Merge the runs' records into one table
     Collect(collect::Arguments),
+    /// Measure the time and energy of any program
+    Measure(measure::Arguments),
+    /// Say what this node can measure and control, and why not the rest
+    Doctor(doctor::Arguments),
     /// List the parameters, with their defaults and aliases, as a Markdown table
     Parameters,
     /// Supervise one job of a submission; job scripts call this
@@ -100,6 +108,28 @@ impl GridArguments {
     }
 }
 
+#[derive(Debug, clap::Args)]
+struct FacilityArguments {
+    /// The power usage effectiveness, in place of the grid's or the profile's
+    #[arg(long, value_parser = |text: &str| parse::<f64>(text, PUE))]
+    pue: Option<f64>,
+    /// Grams of CO2 a kilowatt-hour, in place of the grid's or the profile's
+    #[arg(long, value_name = "G_PER_KWH", value_parser = |text: &str| parse::<f64>(text, NOT_NEGATIVE))]
+    carbon_intensity: Option<f64>,
+}
+
+impl FacilityArguments {
+    fn correct(&self, facility: &mut Facility) {
+        facility.pue = self.pue.or(facility.pue);
+        facility.carbon_intensity = self.carbon_intensity.or(facility.carbon_intensity);
+    }
+}
+
+/// Reads an option as a grid reads a key of this kind.
+fn parse<T: serde::de::DeserializeOwned>(text: &str, kind: Kind) -> Checked<T> {
+    crate::sections::convert(kind.parse(text)?)
+}
+
 /// 0 on success, 1 when the work failed, 2 for wrong input.
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
@@ -113,6 +143,8 @@ pub fn main() -> ExitCode {
         Command::Logs(arguments) => logs::run(&arguments),
         Command::Show(arguments) => show::run(&arguments),
         Command::Collect(arguments) => collect::run(&arguments),
+        Command::Measure(arguments) => measure::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Parameters => parameters::run(),
         Command::Exec(arguments) => exec::run(arguments),
     };

@@ -4,23 +4,29 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Component, Inventory, Measurement, Usage};
+use super::models::{CpuModel, dimms, dram_power};
+use super::{Component, Device, Inventory, Measurement, Usage};
 use crate::units::{Joules, Watts};
 
-/// Assumed when neither RAPL nor the site profile gives a TDP; server CPUs have 2 to 5.
-const WATTS_PER_LOGICAL_CPU: f64 = 4.0;
 /// A run that used this much of all the CPU time spent on its node had the node to itself.
 const ALONE: f64 = 0.9;
-const GIB_PER_DIMM: f64 = 16.0;
+/// NVML's counter moves this often, so a shorter stretch has no energy of its own.
+const GPU_PERIOD_SECONDS: f64 = 0.1;
 
+/// How an energy figure was obtained.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Basis {
+    /// From sensors, for the whole time.
     Measured,
     /// A lower bound: a part of the run, or of the hardware, went uncounted.
     Incomplete,
+    /// From a model, or from a sensor that others used too.
     Modelled,
+    /// A sum of measured and modelled parts.
     Mixed,
+    /// There is no figure.
     Unavailable,
 }
 
@@ -67,8 +73,7 @@ impl Figure {
 pub struct Node<'a> {
     pub measurement: &'a Measurement,
     pub exclusive: bool,
-    /// Of all its sockets; `None` when nothing states it.
-    pub cpu_tdp: Option<Watts>,
+    pub cpu: CpuModel,
 }
 
 impl<'a> Node<'a> {
@@ -77,11 +82,11 @@ impl<'a> Node<'a> {
         let alone = measurement
             .usage(|_| true)
             .is_some_and(|usage| usage.own_seconds >= ALONE * usage.seconds);
-        let cpu_tdp = inventory
-            .cpu_tdp
-            .or(site_cpu_tdp)
-            .map(|socket| Watts(socket.0 * f64::from(inventory.sockets)));
-        Self { measurement, exclusive: reserved || alone, cpu_tdp }
+        Self {
+            measurement,
+            exclusive: reserved || alone,
+            cpu: CpuModel::new(inventory, site_cpu_tdp),
+        }
     }
 
     pub fn inventory(&self) -> &'a Inventory {
@@ -93,60 +98,101 @@ impl<'a> Node<'a> {
         if self.exclusive { usage.seconds } else { usage.own_seconds }
     }
 
-    /// `None` for the GPUs of a run that has none.
-    pub fn figure(&self, component: Component, usage: &Usage) -> Option<Figure> {
+    /// Over a whole run, a counter that never moved is broken, as in many virtual machines.
+    fn is_live(&self, device: &Device) -> bool {
+        self.measurement
+            .phases
+            .iter()
+            .any(|slice| slice.usage.joules.get(&device.id) > Some(&Joules(0.0)))
+    }
+
+    fn has_sensor(&self, component: Component) -> bool {
+        self.inventory().devices_of(component).any(|device| self.is_live(device))
+    }
+
+    /// Whether `usage` is too short for the node's slowest sensor.
+    pub fn is_too_short(&self, usage: &Usage) -> bool {
+        usage.seconds < GPU_PERIOD_SECONDS && self.has_sensor(Component::Gpu)
+    }
+
+    /// A figure for each device; or one without a name, from a model or for cards with no sensor.
+    pub fn parts(&self, component: Component, usage: &Usage) -> Vec<(Option<&'a str>, Figure)> {
         let inventory = self.inventory();
-        let devices: Vec<&String> =
-            inventory.devices_of(component).map(|device| &device.id).collect();
-        let shared = component != Component::Gpu && !self.exclusive;
-        let counted = if shared { &usage.own_joules } else { &usage.joules };
-        // Over a whole run, a counter that never moved is broken, as in many virtual machines.
-        let is_live = |id: &&String| {
-            self.measurement
-                .phases
-                .iter()
-                .any(|slice| slice.usage.joules.get(*id) > Some(&Joules(0.0)))
-        };
-        let figure = match component {
-            Component::Gpu if inventory.gpus == 0 => return None,
-            _ if devices.iter().any(is_live) => {
-                let cards_missing =
-                    component == Component::Gpu && devices.len() < inventory.gpus as usize;
-                let whole = devices.iter().all(|id| {
-                    is_live(id) && usage.joules.contains_key(*id) && !usage.gaps.contains(*id)
-                });
-                let basis = match (whole && !cards_missing, shared) {
-                    (false, _) => Basis::Incomplete,
-                    (true, true) => Basis::Modelled,
-                    (true, false) => Basis::Measured,
-                };
-                Figure::new(devices.iter().filter_map(|id| counted.get(*id).copied()).sum(), basis)
+        let whole = match component {
+            _ if self.has_sensor(component) => {
+                let mut parts: Vec<_> = inventory
+                    .devices_of(component)
+                    .map(|device| (Some(device.id.as_str()), self.read(device, usage)))
+                    .collect();
+                if component == Component::Gpu && parts.len() < inventory.gpus as usize {
+                    parts.push((None, Figure::UNAVAILABLE));
+                }
+                return parts;
             }
-            Component::Gpu => return Some(Figure::UNAVAILABLE),
+            Component::Gpu if inventory.gpus == 0 => return Vec::new(),
             Component::Cpu => {
-                Figure::new(self.watts_per_busy_cpu().over(usage.cpu_seconds), Basis::Modelled)
+                Figure::new(self.cpu.per_busy_cpu.over(usage.cpu_seconds), Basis::Modelled)
             }
-            Component::Dram if inventory.memory_bytes == 0 => return Some(Figure::UNAVAILABLE),
-            Component::Dram => Figure::new(
+            Component::Dram if inventory.memory_bytes > 0 => Figure::new(
                 dram_power(inventory).over(self.charged_seconds(usage)),
                 Basis::Modelled,
             ),
+            _ => Figure::UNAVAILABLE,
         };
-        let cut_short = self.measurement.torn && figure.basis == Basis::Measured;
-        Some(if cut_short { Figure { basis: Basis::Incomplete, ..figure } } else { figure })
+        vec![(None, whole)]
     }
 
-    fn watts_per_busy_cpu(&self) -> Watts {
-        let logical_cpus = f64::from(self.inventory().logical_cpus.max(1));
-        Watts(self.cpu_tdp.map_or(WATTS_PER_LOGICAL_CPU, |tdp| tdp.0 / logical_cpus))
+    /// `None` for the GPUs of a run that has none.
+    pub fn figure(&self, component: Component, usage: &Usage) -> Option<Figure> {
+        let parts = self.parts(component, usage);
+        (!parts.is_empty()).then(|| Figure::sum(parts.into_iter().map(|(_, figure)| figure)))
     }
-}
 
-/// 5 W a DIMM (1.5 W on ARM) for the first four, and 70% of that for each further one.
-fn dram_power(inventory: &Inventory) -> Watts {
-    let per_dimm = if inventory.architecture.starts_with("x86") { 5.0 } else { 1.5 };
-    let dimms = (inventory.memory_bytes as f64 / f64::from(1 << 30) / GIB_PER_DIMM).ceil();
-    Watts(per_dimm * (dimms.min(4.0) + 0.7 * (dimms - 4.0).max(0.0)))
+    fn read(&self, device: &Device, usage: &Usage) -> Figure {
+        let is_share = device.component != Component::Gpu && !self.exclusive;
+        let counted = if is_share { &usage.own_joules } else { &usage.joules };
+        let basis = match () {
+            () if usage.gaps.contains(&device.id) || self.measurement.torn => Basis::Incomplete,
+            () if is_share || device.shared => Basis::Modelled,
+            () => Basis::Measured,
+        };
+        counted
+            .get(&device.id)
+            .filter(|_| self.is_live(device))
+            .map_or(Figure::UNAVAILABLE, |energy| Figure::new(*energy, basis))
+    }
+
+    /// What its modelled figures rest on, in words.
+    pub fn assumptions(&self) -> Vec<String> {
+        let inventory = self.inventory();
+        let assumption = |component| match component {
+            Component::Cpu if !self.has_sensor(component) => Some(format!("cpu: {}", self.cpu)),
+            Component::Dram if !self.has_sensor(component) => Some(format!(
+                "dram: {:.1} W for {} DIMMs",
+                dram_power(inventory).0,
+                dimms(inventory)
+            )),
+            Component::Gpu => inventory
+                .devices
+                .iter()
+                .any(|device| device.shared)
+                .then(|| "gpu: the whole card of a MIG slice".to_owned()),
+            _ => {
+                (!self.exclusive).then(|| format!("{component}: a share of the sensor by CPU time"))
+            }
+        };
+        Component::ALL.into_iter().filter_map(assumption).collect()
+    }
+
+    /// What the device would have used if idle, from the baseline before the run.
+    pub fn idle_energy(&self, device: &Device, seconds: f64) -> Option<Joules> {
+        let idle = self
+            .measurement
+            .idle
+            .as_ref()
+            .filter(|idle| idle.seconds > 0.0 && !idle.gaps.contains(&device.id))?;
+        Some(Watts(idle.joules.get(&device.id)?.0 / idle.seconds).over(seconds))
+    }
 }
 
 #[cfg(test)]

@@ -5,18 +5,24 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::controls::Clocks;
 use crate::units::{Joules, Watts};
 
+/// A part of a node whose energy is counted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Component {
+    /// The processor packages.
     Cpu,
+    /// The main memory.
     Dram,
+    /// The cards, with their own memory.
     Gpu,
 }
 
 impl Component {
-    pub const ALL: [Self; 3] = [Self::Cpu, Self::Dram, Self::Gpu];
+    pub(crate) const ALL: [Self; 3] = [Self::Cpu, Self::Dram, Self::Gpu];
 }
 
 impl fmt::Display for Component {
@@ -37,6 +43,9 @@ pub struct Device {
     /// The default limit, not a cap in force.
     pub tdp: Option<Watts>,
     pub power_limit: Option<Watts>,
+    /// The run has only a MIG slice of this card.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +89,51 @@ pub struct Usage {
     /// Devices whose sensor missed some energy.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub gaps: BTreeSet<String>,
+    /// By card.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cards: BTreeMap<String, CardUse>,
+}
+
+/// A card's telemetry over some stretch of time. Means are stored as integrals, so that they add up.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CardUse {
+    pub utilization: Integral,
+    pub clock_mhz: Integral,
+    pub top_clock_mhz: Option<u32>,
+    pub top_memory_clock_mhz: Option<u32>,
+    pub top_memory_mib: Option<u64>,
+    pub top_temperature_c: Option<u32>,
+    pub throttle_reasons: BTreeSet<String>,
+}
+
+/// A value times the seconds for which it was known, and those seconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Integral(f64, f64);
+
+impl Integral {
+    pub fn of(value: Option<f64>, seconds: f64) -> Self {
+        value.map_or_else(Self::default, |value| Self(value * seconds, seconds))
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        (self.1 > 0.0).then(|| self.0 / self.1)
+    }
+}
+
+impl CardUse {
+    pub fn add(&mut self, other: &Self) {
+        for (sum, part) in
+            [(&mut self.utilization, other.utilization), (&mut self.clock_mhz, other.clock_mhz)]
+        {
+            *sum = Integral(sum.0 + part.0, sum.1 + part.1);
+        }
+        self.top_clock_mhz = self.top_clock_mhz.max(other.top_clock_mhz);
+        self.top_memory_clock_mhz = self.top_memory_clock_mhz.max(other.top_memory_clock_mhz);
+        self.top_memory_mib = self.top_memory_mib.max(other.top_memory_mib);
+        self.top_temperature_c = self.top_temperature_c.max(other.top_temperature_c);
+        self.throttle_reasons.extend(other.throttle_reasons.iter().cloned());
+    }
 }
 
 impl Usage {
@@ -95,6 +149,9 @@ impl Usage {
             }
         }
         self.gaps.extend(other.gaps.iter().cloned());
+        for (card, part) in &other.cards {
+            self.cards.entry(card.clone()).or_default().add(part);
+        }
     }
 }
 
@@ -127,6 +184,12 @@ pub struct Slice {
 pub struct Measurement {
     pub inventory: Inventory,
     pub phases: Vec<Slice>,
+    /// From before the run, and no part of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Usage>,
+    /// The clocks that the run has locked, by card.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub locks: BTreeMap<String, Clocks>,
     /// Some slices are lost: the profiler was killed, or its journal is damaged.
     pub torn: bool,
 }

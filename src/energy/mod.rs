@@ -3,17 +3,23 @@
 //! What is measured is kept raw, in a [`Measurement`]. Labelled figures are made from it
 //! later, in [`figures`], so that a wrong assumption can be corrected without a new run.
 
+pub mod cards;
+pub mod controls;
 pub mod figures;
 mod measurement;
+mod models;
 mod node;
-pub mod nvml;
+mod nvml;
 mod perf;
 mod powercap;
-mod profiler;
 mod rapl;
+mod sampler;
+mod sensors;
+mod trace;
 
-pub use measurement::{Component, Device, Inventory, Measurement, Phase, Slice, Usage};
-pub use profiler::{Profiler, Sensors};
+pub use measurement::{CardUse, Component, Device, Inventory, Measurement, Phase, Slice, Usage};
+pub use sampler::{Sampler, Sampling};
+pub use sensors::Sensors;
 
 use crate::units::Joules;
 
@@ -21,6 +27,22 @@ use crate::units::Joules;
 trait Sensor: Send {
     /// The energy since the last call; `None` when some of it is unknown.
     fn take(&mut self) -> Option<Joules>;
+
+    fn telemetry(&self) -> Option<Telemetry> {
+        None
+    }
+}
+
+/// What a card is doing at one moment. It may not answer every question.
+#[derive(Debug, Clone, Default)]
+struct Telemetry {
+    /// From 0 to 1.
+    utilization: Option<f64>,
+    memory_mib: Option<u64>,
+    clock_mhz: Option<u32>,
+    memory_clock_mhz: Option<u32>,
+    temperature_c: Option<u32>,
+    throttle_reasons: Vec<&'static str>,
 }
 
 type Found = Vec<(Device, Box<dyn Sensor>)>;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use procfs::process::{Process, Stat};
 use procfs::{CpuInfo, Current, CurrentSI, KernelStats, Meminfo};
 
 use super::Inventory;
@@ -52,20 +53,52 @@ impl CpuTime {
     }
 }
 
+fn ticks(stat: &Stat) -> u64 {
+    stat.utime + stat.stime + (stat.cutime + stat.cstime).max(0) as u64
+}
+
+/// `None` if the process is gone, or the kernel does not list children.
+fn listed_children(pid: i32) -> Option<Vec<Stat>> {
+    let mut threads = std::fs::read_dir(format!("/proc/{pid}/task"))
+        .ok()?
+        .flatten()
+        .filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok());
+    let lists = threads.next()? + &threads.collect::<String>();
+    Some(
+        lists
+            .split_whitespace()
+            .filter_map(|child| Process::new(child.parse().ok()?).ok()?.stat().ok())
+            .collect(),
+    )
+}
+
+/// Follows the kernel's lists where it has them: a large node has thousands of other processes.
 fn descendants_ticks() -> u64 {
-    let mut children: HashMap<i32, Vec<(i32, u64)>> = HashMap::new();
-    let processes = procfs::process::all_processes().into_iter().flatten();
-    for stat in processes.filter_map(|process| process.ok()?.stat().ok()) {
-        let ticks = stat.utime + stat.stime + (stat.cutime + stat.cstime).max(0) as u64;
-        children.entry(stat.ppid).or_default().push((stat.pid, ticks));
-    }
-    let mut total = 0;
-    let mut parents = vec![std::process::id() as i32];
+    let own = std::process::id() as i32;
+    let mut all: Option<HashMap<i32, Vec<Stat>>> = None;
+    let (mut total, mut parents) = (0, vec![own]);
     while let Some(parent) = parents.pop() {
-        for (pid, ticks) in children.remove(&parent).unwrap_or_default() {
-            total += ticks;
-            parents.push(pid);
-        }
+        let children = match listed_children(parent) {
+            Some(children) => children,
+            None if parent == own || all.is_some() => {
+                all.get_or_insert_with(children_by_parent).remove(&parent).unwrap_or_default()
+            }
+            None => continue,
+        };
+        total += children.iter().map(ticks).sum::<u64>();
+        parents.extend(children.iter().map(|child| child.pid));
     }
     total
+}
+
+fn children_by_parent() -> HashMap<i32, Vec<Stat>> {
+    let mut children: HashMap<i32, Vec<Stat>> = HashMap::new();
+    for stat in procfs::process::all_processes()
+        .into_iter()
+        .flatten()
+        .filter_map(|process| process.ok()?.stat().ok())
+    {
+        children.entry(stat.ppid).or_default().push(stat);
+    }
+    children
 }

@@ -98,18 +98,46 @@ mod tests {
     use super::*;
     use crate::energy::write_tree;
 
-    /// The kernel's `cpu-clock` event counts nanoseconds, so a scale of 1e-7 makes it 100 W.
-    #[test]
-    fn a_real_perf_counter_is_scaled_to_joules_or_the_refusal_names_the_remedy() {
+    /// A `power` PMU with one event, which is really the first of the PMU `pmu_type`.
+    fn borrowed_pmu(pmu_type: &str, scale: &str) -> tempfile::TempDir {
         let sysfs = tempfile::tempdir().unwrap();
         write_tree(sysfs.path(), &[("devices/system/cpu/cpu0/topology/physical_package_id", "0")]);
         let files = [
-            ("type", "1"),
+            ("type", pmu_type),
             ("cpumask", "0"),
             ("events/energy-pkg", "event=0x00"),
-            ("events/energy-pkg.scale", "1e-7"),
+            ("events/energy-pkg.scale", scale),
         ];
         write_tree(&sysfs.path().join("bus/event_source/devices/power"), &files);
+        sysfs
+    }
+
+    /// `msr` rejects the same exclusions as `power`. Its first event is the time stamp counter,
+    /// so a scale of 1e-7 makes a processor of 1 to 6 GHz draw 100 to 600 W.
+    #[test]
+    fn a_pmu_as_strict_as_rapls_opens_or_the_refusal_names_the_remedy() {
+        let Some(pmu_type) = read_line("/sys/bus/event_source/devices/msr/type") else { return };
+        let started = Instant::now();
+        match discover(borrowed_pmu(&pmu_type, "1e-7").path(), false) {
+            Ok(mut found) => {
+                std::thread::sleep(Duration::from_millis(200));
+                let Joules(joules) = found[0].1.take().unwrap();
+                assert!(
+                    (20.0..600.0 * started.elapsed().as_secs_f64()).contains(&joules),
+                    "{joules}"
+                );
+            }
+            Err(reason) => assert!(
+                reason.contains("Permission denied") || reason.contains("not permitted"),
+                "{reason}"
+            ),
+        }
+    }
+
+    /// The kernel's `cpu-clock` event counts nanoseconds, so a scale of 1e-7 makes it 100 W.
+    #[test]
+    fn a_real_perf_counter_is_scaled_to_joules_or_the_refusal_names_the_remedy() {
+        let sysfs = borrowed_pmu("1", "1e-7");
         let before_opening = Instant::now();
         match discover(sysfs.path(), false) {
             Ok(mut found) => {

@@ -132,6 +132,23 @@ mod tests {
     }
 
     #[test]
+    fn a_wrap_without_a_range_or_a_gap_that_could_hide_one_gives_no_figure() {
+        let sysfs = tree(&[("intel-rapl:0", "package-0")]);
+        let file = sysfs.path().join("class/powercap/intel-rapl:0/energy_uj");
+        let zone = |range_uj, last_uj, waited| Zone {
+            file: file.clone(),
+            range_uj,
+            last_uj,
+            last_read: Instant::now().checked_sub(std::time::Duration::from_secs(waited)).unwrap(),
+        };
+        assert_eq!(zone(None, 8_000_000, 0).take(), Some(Joules(1.0)));
+        assert_eq!(zone(None, 9_500_000, 0).take(), None);
+        // At 1 kW, a range of 40 kJ lasts 40 s.
+        assert_eq!(zone(Some(40_000_000_000), 8_000_000, 35).take(), Some(Joules(1.0)));
+        assert_eq!(zone(Some(40_000_000_000), 8_000_000, 41).take(), None);
+    }
+
+    #[test]
     fn zones_that_overlap_the_packages_are_left_out() {
         let sysfs = tree(&[
             ("intel-rapl:0", "package-0"),

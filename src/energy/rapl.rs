@@ -28,6 +28,7 @@ impl Place {
             model: None,
             tdp: None,
             power_limit: None,
+            shared: false,
         }
     }
 }

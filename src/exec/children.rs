@@ -164,7 +164,7 @@ impl Drop for Children {
 
 /// Collects ended children, orphans included, until all of `leaders` are gone.
 #[allow(unsafe_code)]
-fn reap(mut leaders: Vec<Pid>, sender: &Sender<Message>) {
+pub fn reap(mut leaders: Vec<Pid>, sender: &Sender<Message>) {
     while !leaders.is_empty() {
         let mut status = 0;
         // SAFETY: zeroes are a valid `rusage`, and both pointers are to locals that outlive the

@@ -25,7 +25,7 @@ pub fn run(task: &Task<'_>, arguments: &[String]) -> Result<Verdict> {
     let mut metrics =
         MetricsFile::create(&metrics_path, task.attempt.resume_point(), &task.journal)?;
 
-    let profiler = task.start_profiler()?;
+    let sampler = task.start_sampler()?;
     let mut children = Children::new();
     for rank in first..end {
         let mut command = task.command(program.as_ref())?;
@@ -47,12 +47,12 @@ pub fn run(task: &Task<'_>, arguments: &[String]) -> Result<Verdict> {
             .env("VBSWEEP_CHECKPOINT_DIR", folder.checkpoint());
         children.spawn(&mut command)?;
     }
-    let ending = children.wait(task, |_| metrics.read(&profiler));
+    let ending = children.wait(task, |_| metrics.read(&sampler));
     // A program that was told to stop has not done its work, whatever its exit status.
     let verdict =
         task.team.exited(ending.stopped.or(ending.failure).unwrap_or(Status::Done.into()));
-    let read = metrics.finish(&profiler);
-    task.journal.finish_profiler(profiler)?;
+    let read = metrics.finish(&sampler);
+    task.journal.finish_sampler(sampler)?;
     read.context("cannot keep the run's metrics")?;
     if task.gpus.cards.is_empty() && first < end {
         task.journal.append(&Event::PeakMemoryMib(ending.peak_kib as f64 / 1024.0))?;

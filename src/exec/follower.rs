@@ -103,16 +103,21 @@ impl Supervisor {
         attempt: u32,
         node: Node,
         orders: &Orders<'_>,
-    ) -> Result<Verdict> {
+    ) -> Result<()> {
         let run = self.submission.runs.get(position).context("the submission has no such run")?;
         let attempt = self.sweep.run_folder(&run.run_id).attempt(attempt);
         // This host may still believe that the new folder is missing; creating it clears that.
         let _ = std::fs::create_dir_all(attempt.folder());
         let files = Files::open(&attempt, node.index)?;
         self.check_setup()?;
-        command::run(
-            &self.task(run, &attempt, files, node, orders)?,
-            run.command.as_deref().unwrap_or_default(),
-        )
+        let task = self.task(run, &attempt, files, node, orders)?;
+        let mut reported = None;
+        let verdict = task.limited(|| {
+            command::run(&task, run.command.as_deref().unwrap_or_default())
+                .inspect(|verdict| reported = Some(verdict.clone()))
+        })?;
+        // What went wrong after the program's end is not yet known to the first node.
+        ensure!(reported.as_ref() == Some(&verdict), "{}", verdict.reason.unwrap_or_default());
+        Ok(())
     }
 }

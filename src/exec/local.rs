@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-use super::devices;
 use super::signals::Stop;
+use crate::energy::cards;
 use crate::run::Run;
 use crate::store::submission::{Draft, Terms};
 use crate::store::sweep::Sweep;
@@ -26,7 +26,7 @@ pub struct Slots {
 impl Slots {
     pub fn new(terms: &Terms, runs: &[Run]) -> Self {
         let most = terms.resources.max_parallel.map(|most| most as usize);
-        let visible = devices::visible();
+        let visible = cards::visible();
         let needed = runs
             .iter()
             .map(|run| {

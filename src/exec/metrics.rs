@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use crate::diagnostic::counted;
-use crate::energy::{Phase, Profiler};
+use crate::energy::{Phase, Sampler};
 use crate::run::journal::{Event, Journal, Metrics, Point};
 
 pub struct MetricsFile<'a> {
@@ -48,12 +48,12 @@ impl<'a> MetricsFile<'a> {
     }
 
     /// A line that cannot be copied now is tried again, at the latest by `finish`.
-    pub fn read(&mut self, profiler: &Profiler) {
-        let _ = self.read_lines(profiler, false);
+    pub fn read(&mut self, sampler: &Sampler) {
+        let _ = self.read_lines(sampler, false);
     }
 
-    pub fn finish(mut self, profiler: &Profiler) -> io::Result<()> {
-        self.read_lines(profiler, true)?;
+    pub fn finish(mut self, sampler: &Sampler) -> io::Result<()> {
+        self.read_lines(sampler, true)?;
         if self.unreadable > 0 {
             self.journal.append(&Event::Note(format!(
                 "left out {} of VBSWEEP_METRICS that held no JSON object",
@@ -63,7 +63,7 @@ impl<'a> MetricsFile<'a> {
         Ok(())
     }
 
-    fn read_lines(&mut self, profiler: &Profiler, at_end: bool) -> io::Result<()> {
+    fn read_lines(&mut self, sampler: &Sampler, at_end: bool) -> io::Result<()> {
         let mut file = BufReader::new(File::open(self.path)?);
         let mut line = Vec::new();
         file.seek(SeekFrom::Start(self.offset - self.last_line.len() as u64))?;
@@ -80,13 +80,13 @@ impl<'a> MetricsFile<'a> {
             if file.read_until(b'\n', &mut line)? == 0 || !at_end && !line.ends_with(b"\n") {
                 return Ok(());
             }
-            self.accept(&String::from_utf8_lossy(&line), profiler)?;
+            self.accept(&String::from_utf8_lossy(&line), sampler)?;
             self.offset += line.len() as u64;
             self.last_line.clone_from(&line);
         }
     }
 
-    fn accept(&mut self, line: &str, profiler: &Profiler) -> io::Result<()> {
+    fn accept(&mut self, line: &str, sampler: &Sampler) -> io::Result<()> {
         let line = line.trim_start_matches('\u{feff}').trim();
         let Ok(mut metrics) = serde_json::from_str::<Metrics>(line)
             .or_else(|_| serde_json::from_str(&without_non_finite(line)))
@@ -97,7 +97,7 @@ impl<'a> MetricsFile<'a> {
         if let Some(phase) = metrics.remove("phase") {
             let epoch =
                 metrics.get("epoch").and_then(|epoch| epoch.as_f64()).map(|epoch| epoch as u64);
-            profiler.enter(Phase::new(&crate::run::kind::show(&phase), epoch));
+            sampler.enter(Phase::new(&crate::run::kind::show(&phase), epoch));
         }
         let checkpoint = metrics
             .get("checkpoint")
@@ -111,7 +111,7 @@ impl<'a> MetricsFile<'a> {
         match checkpoint.as_deref() {
             Some("saved") => {
                 self.marks += 1;
-                self.journal.mark(profiler, self.marks)?;
+                self.journal.mark(sampler, self.marks)?;
                 self.journal.append(&Event::Saved(self.marks))
             }
             Some(_) => self

@@ -3,10 +3,11 @@
 
 mod children;
 mod command;
-pub mod devices;
 pub mod follower;
 mod leader;
+pub mod limits;
 pub mod local;
+pub mod measure;
 mod metrics;
 mod protocol;
 pub mod signals;
@@ -243,7 +244,7 @@ impl Supervisor {
         let (run, header) = (&self.submission.runs[position], &self.submission.header);
         let files = task::Files::open(&claim.attempt, 0)?;
         self.check_setup()?;
-        let wishes = unsupported(run, &header.terms.resources, &header.terms.profiling);
+        let wishes = unsupported(run, &header.terms.resources);
         if !wishes.is_empty() {
             bail!("this version of vbsweep does not support {}", wishes.join(", "));
         }
@@ -253,10 +254,10 @@ impl Supervisor {
         let watch = Watch::new(&self.stop, claim, walltime.map(|walltime| walltime.duration()));
         let (leader, node) = Leader::begin(self, crew, watch, position, claim.attempt.number)?;
         let outcome = self.task(run, &claim.attempt, files, node, &leader).and_then(|task| {
-            match &run.command {
+            task.limited(|| match &run.command {
                 Some(arguments) => command::run(&task, arguments),
                 None => trainer::run(&task, fingerprint, &|report| tell(News::Progress(report))),
-            }
+            })
         });
         leader.end(outcome)
     }

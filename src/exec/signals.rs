@@ -12,6 +12,15 @@ use nix::sys::signal::Signal;
 pub const WARNING: Signal = Signal::SIGUSR2;
 pub const STOP_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, WARNING];
 
+/// Those of them to handle. Under `nohup`, a closed terminal must not stop the work.
+pub fn handled() -> impl Iterator<Item = Signal> {
+    let ignored = procfs::process::Process::myself()
+        .and_then(|process| process.status())
+        .map_or(0, |status| status.sigign);
+    let under_nohup = ignored & 1 << (Signal::SIGHUP as i32 - 1) != 0;
+    STOP_SIGNALS.into_iter().filter(move |signal| *signal != Signal::SIGHUP || !under_nohup)
+}
+
 /// Remembers the last of them, in place of dying of it.
 pub struct Stop {
     received: Arc<AtomicUsize>,
@@ -23,14 +32,7 @@ pub struct Stop {
 impl Stop {
     pub fn watch() -> Result<Self> {
         let received = Arc::new(AtomicUsize::new(0));
-        let ignored = procfs::process::Process::myself()
-            .and_then(|process| process.status())
-            .map_or(0, |status| status.sigign);
-        // Under `nohup`, a closed terminal must not stop the sweep.
-        let under_nohup = ignored & 1 << (Signal::SIGHUP as i32 - 1) != 0;
-        for signal in
-            STOP_SIGNALS.into_iter().filter(|signal| *signal != Signal::SIGHUP || !under_nohup)
-        {
+        for signal in handled() {
             signal_hook::flag::register_usize(signal as i32, received.clone(), signal as usize)
                 .context("cannot handle signals")?;
         }

@@ -9,12 +9,16 @@ use anyhow::{Context, Result};
 
 use super::Supervisor;
 use super::children::TICK;
-use super::devices::{self, Gpus};
+use super::limits::HeldLimits;
 use super::protocol::Node;
 use super::signals::Stop;
 use super::watch::Team;
-use crate::energy::{Profiler, Sensors};
+use crate::energy::cards::{self, Gpus};
+use crate::energy::controls::Limits;
+use crate::energy::{Sampler, Sampling, Sensors, Usage};
 use crate::run::journal::{Event, Journal};
+use crate::run::settings::{Profiling, Seconds};
+use crate::run::status::{Status, Verdict};
 use crate::run::{Format, Run};
 use crate::store::attempt::Attempt;
 use crate::store::submission::Terms;
@@ -64,7 +68,7 @@ impl Supervisor {
         team: &'a dyn Team,
     ) -> Result<Task<'a>> {
         let asked = run.count("gpus").map(|gpus| node.share(gpus).count() as u64);
-        let gpus = devices::choose(asked, node.in_job, &node.gpus)?;
+        let gpus = cards::choose(asked, node.in_job, &node.gpus)?;
         Ok(Task {
             run,
             terms: &self.submission.header.terms,
@@ -99,18 +103,66 @@ impl Task<'_> {
         Ok(command)
     }
 
+    /// Runs the program with the run's GPU limits in force, and puts them back however it ends.
+    pub fn limited(&self, run: impl FnOnce() -> Result<Verdict>) -> Result<Verdict> {
+        let held = HeldLimits::apply(
+            &Limits::of(|name| self.run.value(name)),
+            &self.gpus.cards,
+            &self.terms.gpu_control,
+            &self.journal,
+        )?;
+        let outcome = run();
+        let lapse = held.release(&self.journal);
+        outcome.map(|verdict| lapse.filter(|_| verdict.status == Status::Done).unwrap_or(verdict))
+    }
+
     /// Waits for the cool-down and the other nodes, then measures this process and its children.
-    pub fn start_profiler(&self) -> Result<Profiler> {
+    pub fn start_sampler(&self) -> Result<Sampler> {
         let profiling = &self.terms.profiling;
-        let cool = Instant::now()
-            + profiling.cooldown.map(|cooldown| cooldown.duration()).unwrap_or_default();
-        while Instant::now() < cool && self.team.halt().is_none() {
+        let sensors = prepare_sensors(profiling, &self.gpus.cards, &self.journal, &|| {
+            self.team.halt().is_some()
+        })?;
+        self.team.ready()?;
+        let trace = Some(self.attempt.trace(self.node.index));
+        self.journal.start_sampler(
+            sensors,
+            &Sampling { interval: profiling.interval.duration(), with_descendants: true, trace },
+        )
+    }
+}
+
+/// All that comes before a measurement: the required sensors, the cool-down and the idle baseline.
+pub fn prepare_sensors(
+    profiling: &Profiling,
+    cards: &[String],
+    journal: &Journal,
+    is_stopped: &dyn Fn() -> bool,
+) -> Result<Sensors> {
+    let wait = |time: Seconds| {
+        let end = Instant::now() + time.duration();
+        while Instant::now() < end && !is_stopped() {
             std::thread::sleep(TICK);
         }
-        let mut sensors = Sensors::discover(&self.gpus.cards);
-        sensors.probe(&profiling.require);
-        sensors.require(&profiling.require)?;
-        self.team.ready()?;
-        self.journal.start_profiler(sensors, profiling, true)
+    };
+    let mut sensors = Sensors::discover(cards);
+    sensors.probe(&profiling.require);
+    sensors.require(&profiling.require)?;
+    profiling.cooldown.into_iter().for_each(wait);
+    if let Some(baseline) = profiling.idle_baseline.filter(|time| time.0 > 0.0) {
+        let (sender, slices) = std::sync::mpsc::channel();
+        let sampling = Sampling {
+            interval: profiling.interval.duration(),
+            with_descendants: false,
+            trace: None,
+        };
+        let sampler = Sampler::start(Sensors::discover(cards), &sampling, move |slice, _| {
+            drop(sender.send(slice))
+        })?;
+        wait(baseline);
+        drop(sampler);
+        let mut idle = Usage::default();
+        slices.try_iter().for_each(|slice| idle.add(&slice.usage));
+        journal.append(&Event::Idle(idle)).context("cannot write the journal")?;
     }
+    Ok(sensors)
 }

@@ -13,7 +13,6 @@ use super::children::{Children, Message};
 use super::task::Task;
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::run::job::{Checkpoints, Job, Report};
-use crate::run::journal::Summary;
 use crate::run::record::Fingerprint;
 use crate::run::status::{Status, Verdict};
 use crate::store::sweep::Manifest;
@@ -21,17 +20,19 @@ use crate::workload::inputs::{Input, Network, Request};
 
 const NAME: &str = "vbsweep-train";
 
+pub fn on_path(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
+}
+
 /// `VBSWEEP_TRAINER`; or else beside this program, or on the PATH.
 pub fn find() -> Checked<PathBuf> {
     if let Some(path) = std::env::var_os("VBSWEEP_TRAINER") {
         return Ok(path.into());
     }
     let beside = std::env::current_exe().ok().map(|program| program.with_file_name(NAME));
-    let search_path = std::env::var_os("PATH").unwrap_or_default();
-    let mut places = beside
-        .into_iter()
-        .chain(std::env::split_paths(&search_path).map(|folder| folder.join(NAME)));
-    places.find(|path| path.is_file()).ok_or_else(|| {
+    beside.filter(|path| path.is_file()).or_else(|| on_path(NAME)).ok_or_else(|| {
         Diagnostic::new(format!("`{NAME}` is neither beside vbsweep nor on the PATH"))
             .help("build it with `make build`, or name it in VBSWEEP_TRAINER")
     })
@@ -59,6 +60,7 @@ pub(super) fn run(
         gpus: task.gpus.cards.clone(),
         profiling: task.terms.profiling.clone(),
         journal: task.attempt.journal(0),
+        trace: task.attempt.trace(0),
         checkpoints: Checkpoints {
             folder: task.sweep.run_folder(&task.run.run_id).checkpoint(),
             every: task.terms.resources.checkpoint_every(),
@@ -68,7 +70,7 @@ pub(super) fn run(
     };
     let job_text = serde_json::to_vec(&job)?;
 
-    let mut launch_profiler = Some(task.start_profiler()?);
+    let mut launch_profiler = Some(task.start_sampler()?);
     let mut children = Children::new();
     let mut child = children.spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
     let (mut input, output) =
@@ -93,7 +95,7 @@ pub(super) fn run(
     });
     drop(launch_profiler);
 
-    let journal = Summary::read(&job.journal).context("cannot read the journal")?;
+    let journal = task.journal.summary().context("cannot read the journal")?;
     Ok(match (ending.failure, ending.stopped) {
         (None, _) if !journal.measurement.torn => Status::Done.into(),
         (None, _) => Status::Failed.because("the trainer ended without finishing its journal"),

@@ -135,7 +135,7 @@ fn earlier_sweep(root: &Path, grid: &Grid) -> Result<Option<Sweep>> {
         };
     }
     let is_ours = |name: &str| {
-        matches!(name, "runs.jsonl" | "results.csv" | "history.csv")
+        matches!(name, "runs.jsonl" | "results.csv" | "history.csv" | "breakdown.csv")
             || name.starts_with("submit.")
             || name.starts_with("submit-")
     };
@@ -166,6 +166,7 @@ fn groups(grid: &Grid) -> Checked<Vec<(Terms, Vec<&Run>)>> {
             scheduler: grid.cluster.scheduler().name().to_owned(),
             resources: Resources::clone(resources),
             profiling: grid.profiling.clone(),
+            gpu_control: grid.cluster.gpu_control.clone(),
             launch: grid.launch,
             workdir: grid.workdir.clone(),
         };

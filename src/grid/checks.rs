@@ -9,6 +9,7 @@ use super::expand::Space;
 use super::matcher::Matcher;
 use super::resources::ResourceSettings;
 use crate::diagnostic::{Checked, Diagnostic, counted, nearest, unknown};
+use crate::energy::controls::Limits;
 use crate::run::Run;
 use crate::run::parameters::Program;
 use crate::run::support::unsupported;
@@ -157,7 +158,7 @@ pub fn runs(grid: &Grid) -> Vec<Diagnostic> {
     let mut lacking = BTreeSet::new();
     let mut failing = 0;
     for (run, resources) in grid.runs.iter().zip(&grid.resources) {
-        let wishes = unsupported(run, resources, &grid.profiling);
+        let wishes = unsupported(run, resources);
         failing += usize::from(!wishes.is_empty());
         lacking.extend(wishes);
     }
@@ -179,6 +180,14 @@ pub fn runs(grid: &Grid) -> Vec<Diagnostic> {
         warnings.push(
             Diagnostic::new("`max_steps` replaces `epochs`, which has no effect beside it")
                 .help("set only one of them"),
+        );
+    }
+    let is_limited_on_a_cpu =
+        |run: &Run| run.count("gpus") == Some(0) && !Limits::of(|name| run.value(name)).is_empty();
+    if grid.runs.iter().any(is_limited_on_a_cpu) {
+        warnings.push(
+            Diagnostic::new("a run with `gpus: 0` and a power cap or a clock will fail")
+                .help("exclude those runs"),
         );
     }
     let mut requests = grid.runs.iter().zip(&grid.resources);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::row::Rows;
-use super::table::{DERIVED, ENERGY, PLACE, QUALITY, TIME, Table, parameter_column};
+use super::table::{FIGURES, Table, parameter_column};
 use crate::diagnostic::{Diagnostic, counted};
 use crate::run::Run;
 use crate::run::record::Fingerprint;
@@ -30,10 +30,22 @@ const HISTORY_FIGURES: &[&str] = &[
     "energy_basis",
 ];
 
+const BREAKDOWN_FIGURES: &[&str] =
+    &["hosts", "phase", "epoch", "component", "device", "duration_s", "energy_wh", "energy_basis"];
+
+/// What a row stands for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Grain {
+    #[default]
+    Run,
+    Epoch,
+    /// One device of one node in one phase.
+    Device,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Options {
-    /// A row an epoch, not a row a run.
-    pub history: bool,
+    pub grain: Grain,
     /// Also the runs with a record that the grid no longer has.
     pub all: bool,
 }
@@ -77,14 +89,12 @@ pub fn collect(
             let done = state.record.as_ref().filter(|record| record.verdict.status == Status::Done);
             let inputs =
                 done.map(|record| input_versions(run, &record.fingerprint)).unwrap_or_default();
-            (
-                if options.history {
-                    maker.history(run, &state)
-                } else {
-                    vec![maker.result(run, &state)]
-                },
-                inputs,
-            )
+            let rows = match options.grain {
+                Grain::Run => vec![maker.result(run, &state)],
+                Grain::Epoch => maker.history(run, &state),
+                Grain::Device => maker.breakdown(run, &state),
+            };
+            (rows, inputs)
         };
         let digests: Vec<_> = runs.par_iter().map(digest).collect();
         let mut versions = BTreeSet::new();
@@ -110,10 +120,10 @@ pub fn collect(
     let columns =
         |names: &[String]| names.iter().map(|name| parameter_column(name)).collect::<Vec<_>>();
     let axes = distinct(sweeps.iter().flat_map(|sweep| columns(&sweep.manifest.axes)).collect());
-    let figures = if options.history {
-        HISTORY_FIGURES.to_vec()
-    } else {
-        [PLACE, QUALITY, TIME, ENERGY, DERIVED].concat()
+    let figures = match options.grain {
+        Grain::Run => FIGURES.concat(),
+        Grain::Epoch => HISTORY_FIGURES.to_vec(),
+        Grain::Device => BREAKDOWN_FIGURES.to_vec(),
     };
     Ok(Table::new(&columns(&parameters), &figures, axes, rows))
 }

@@ -1,5 +1,7 @@
 //! The time, energy and derived columns, computed from raw measurements.
 
+use std::collections::BTreeSet;
+
 use super::table::Row;
 use crate::energy::figures::{Basis, Figure, Node};
 use crate::energy::{Component, Phase, Usage};
@@ -52,6 +54,9 @@ impl<'a> Account<'a> {
     }
 
     fn energy(&self, components: &[Component], keep: Keep<'_>) -> Figure {
+        if self.usages(keep).all(|(node, usage)| node.is_too_short(&usage)) {
+            return Figure::UNAVAILABLE;
+        }
         let of_node = |(node, usage): (&Node<'_>, Usage)| {
             components
                 .iter()
@@ -73,7 +78,7 @@ impl<'a> Account<'a> {
                 .devices_of(component)
                 .map(|card| Some(card.tdp?.over(usage.seconds)))
                 .sum::<Option<Joules>>(),
-            _ => Some(node.cpu_tdp?.over(usage.seconds)),
+            _ => Some(node.cpu.node_tdp?.over(usage.seconds)),
         };
         self.usages(WHOLE).map(of_node).sum::<Option<Joules>>().map(Joules::watt_hours)
     }
@@ -145,20 +150,61 @@ impl<'a> Account<'a> {
                 figures.into_iter().filter(|figure| figure.basis == Basis::Measured),
             )),
         );
-        let is_training: Keep<'_> = &|phase| phase.name == Phase::TRAIN;
-        // A node on which nothing marked the phase would drop out of the sum.
-        let on_every_node = self.0.iter().all(|nodes| {
-            nodes.len() == 1
-                || nodes.iter().all(|node| node.measurement.usage(is_training).is_some())
-        });
+        for name in [Phase::STARTUP, Phase::TRAIN, Phase::EVAL] {
+            let energy = self.energy_of_phase(name).filter(|_| has_phases);
+            row.set_figure(&format!("{name}_energy_wh"), energy.map(Joules::watt_hours));
+        }
+        let joules = |energy: Option<Joules>| energy.map(|energy| energy.0);
         row.set_figure(
-            "train_energy_wh",
-            watt_hours(self.energy(&Component::ALL, is_training)).filter(|_| on_every_node),
+            "energy_per_sample_j",
+            ratio(joules(self.energy_of_phase(Phase::TRAIN)), row.get("samples").as_f64()),
         );
+        row.set_figure(
+            "energy_delay_js",
+            joules(total.energy).zip(duration).map(|(energy, seconds)| energy * seconds),
+        );
+        let assumptions: BTreeSet<String> =
+            self.0.iter().flatten().flat_map(Node::assumptions).collect();
+        row.set(
+            "energy_model",
+            Some(Vec::from_iter(assumptions).join("; ")).filter(|text| !text.is_empty()),
+        );
+        self.write_above_idle(row, &figures);
         row.set_figure("mean_power_w", mean_watts(total));
         row.set_figure("mean_gpu_power_w", mean_watts(self.energy(&[Component::Gpu], WHOLE)));
         self.write_efficiency(row);
         self.write_footprint(row, total, facility);
+    }
+
+    fn energy_of_phase(&self, name: &str) -> Option<Joules> {
+        let keep: Keep<'_> = &|phase| phase.name == name;
+        // A node on which nothing marked the phase would drop out of the sum.
+        let is_marked = |nodes: &Vec<Node<'_>>| {
+            nodes.len() == 1 || nodes.iter().all(|node| node.measurement.usage(keep).is_some())
+        };
+        self.energy(&Component::ALL, keep).energy.filter(|_| self.0.iter().all(is_marked))
+    }
+
+    /// Of the measured components only; `figures` are those of [`Component::ALL`].
+    fn write_above_idle(&self, row: &mut Row, figures: &[Figure]) {
+        let measured = || {
+            Component::ALL
+                .into_iter()
+                .zip(figures)
+                .filter(|(_, figure)| figure.basis == Basis::Measured)
+        };
+        let of_node = |(node, usage): (&Node<'_>, Usage)| {
+            let devices =
+                measured().flat_map(|(component, _)| node.inventory().devices_of(component));
+            devices.map(|device| node.idle_energy(device, usage.seconds)).sum::<Option<Joules>>()
+        };
+        let idle = self.usages(WHOLE).map(of_node).sum::<Option<Joules>>();
+        if let Some((total, idle)) =
+            Figure::sum(measured().map(|(_, figure)| *figure)).energy.zip(idle)
+        {
+            row.set_figure("idle_power_w", ratio(Some(idle.0), self.seconds(WHOLE)));
+            row.set_figure("energy_above_idle_wh", total.watt_hours() - idle.watt_hours());
+        }
     }
 
     fn write_efficiency(&self, row: &mut Row) {
@@ -186,6 +232,13 @@ impl<'a> Account<'a> {
             (
                 "node_underloaded",
                 is_underloaded(node_powers().reduce(f64::min), node_powers().reduce(f64::max)),
+            ),
+            (
+                "shared_gpu",
+                self.0
+                    .iter()
+                    .flatten()
+                    .any(|node| node.inventory().devices.iter().any(|device| device.shared)),
             ),
             ("shared_node", self.exclusive() == Some(false)),
         ];
@@ -240,6 +293,7 @@ mod tests {
         let phase = |name, seconds: f64| json!({"phase": {"name": name}, "usage": {"seconds": seconds, "joules": {"p": 50.0 * seconds, "d": 9.06 * seconds, "g": 150.0 * seconds}}});
         let measurement = json!({
             "inventory": {"sockets": 1, "cpu_tdp": 200.0, "gpus": 1, "devices": devices},
+            "idle": {"seconds": 10.0, "joules": {"p": 200.0, "d": 90.0, "g": 500.0}},
             "phases": [phase("startup", 600.0), phase("train", 1800.0), phase("eval", 1200.0)],
         });
         serde_json::from_value(
@@ -256,6 +310,7 @@ mod tests {
             node_overhead: Some(Overhead::Watts(Watts(50.94))),
         };
         let mut row = Row::new();
+        row.set("samples", 1000);
         Account::new([&work()], None).write_result(&mut row, facility);
         for (column, expected) in [
             ("energy_wh", 209.06),
@@ -269,6 +324,10 @@ mod tests {
             ("global_efficiency", 0.4),
             ("mean_gpu_power_w", 150.0),
             ("gpu_hours", 1.0),
+            ("energy_per_sample_j", 376.308),
+            ("energy_delay_js", 209.06 * 3600.0 * 3600.0),
+            ("idle_power_w", 79.0),
+            ("energy_above_idle_wh", 130.06),
             ("startup_s", 600.0),
         ] {
             assert_eq!(row.get(column), expected, "{column}");
@@ -276,6 +335,38 @@ mod tests {
         assert_eq!(
             (row.get("energy_basis"), row.get("node_energy_basis")),
             (&json!("measured"), &json!("modelled"))
+        );
+    }
+
+    #[test]
+    fn insights_name_what_is_underloaded_and_a_short_phase_has_time_but_no_energy() {
+        // A second node, whose socket idles, whose card takes 6 W, and whose start-up is over in 50 ms.
+        let mut work = work();
+        let mut slow = work.nodes[0].clone();
+        for usage in slow.measurement.phases.iter_mut().map(|slice| &mut slice.usage) {
+            usage.joules.extend([
+                ("p".into(), Joules(10.0 * usage.seconds)),
+                ("g".into(), Joules(6.0 * usage.seconds)),
+            ]);
+        }
+        slow.measurement.phases[0].usage.seconds = 0.05;
+        let row_of = |work: &Work| {
+            let mut row = Row::new();
+            Account::new([work], None).write_result(&mut row, Facility::default());
+            row
+        };
+        let alone = row_of(&Work { nodes: vec![slow.clone()], ..work.clone() });
+        assert_eq!(alone.get("insights"), "low_efficiency gpu_underloaded");
+        assert_eq!(
+            (alone.get("startup_s"), alone.get("startup_energy_wh")),
+            (&json!(0.05), &json!(null))
+        );
+        work.nodes.push(slow);
+        let both = row_of(&work);
+        assert!(both.get("insights").as_str().unwrap().contains("node_underloaded"));
+        assert_eq!(
+            (both.get("duration_s"), both.get("gpu_energy_wh")),
+            (&json!(3600.0), &json!(156.0))
         );
     }
 

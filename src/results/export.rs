@@ -1,6 +1,5 @@
 //! Writes the table as CSV, JSON or Parquet.
 
-use std::borrow::Cow;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +16,7 @@ use super::table::Table;
 use crate::diagnostic::{Checked, Diagnostic};
 use crate::run::kind::show;
 use crate::store::files;
-use crate::units::parse_number;
+use crate::text::inert;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileFormat {
@@ -53,14 +52,6 @@ pub fn save(table: &Table, path: &Path) -> Result<()> {
         FileFormat::Json => write_json(table, file),
         FileFormat::Parquet => write_parquet(table, file),
     })
-}
-
-/// A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
-fn inert(text: &str) -> Cow<'_, str> {
-    let is_formula =
-        text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
-            && parse_number(text).is_none();
-    if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
 pub fn write_csv(table: &Table, out: &mut dyn Write) -> Result<()> {

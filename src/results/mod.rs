@@ -3,7 +3,7 @@
 pub mod collect;
 mod energy;
 pub mod export;
-mod row;
+pub mod row;
 pub mod select;
 pub mod summary;
 pub mod table;

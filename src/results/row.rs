@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 
 use super::energy::{Account, WHOLE};
 use super::table::{QUALITY, Row, parameter_column};
-use crate::energy::{Component, Phase};
+use crate::energy::figures::{Figure, Node};
+use crate::energy::{CardUse, Component, Measurement, Phase, Slice};
 use crate::run::Run;
 use crate::run::journal::Metrics;
 use crate::run::record::Work;
+use crate::run::settings::Facility;
 use crate::run::status::Status;
 use crate::store::state::RunState;
 use crate::store::sweep::Manifest;
+use crate::units::Watts;
 
 pub struct Rows<'a> {
     pub manifest: &'a Manifest,
@@ -43,24 +46,17 @@ impl Rows<'_> {
         let Some(ledger) = state.ledger() else { return row };
         let kept = self.account(&ledger.kept);
         let is_done = state.verdict.status == Status::Done;
-        place(
-            &mut row,
-            state,
-            &Vec::from_iter(ledger.course()),
-            self.account(ledger.course().filter(|_| !is_done).chain(&ledger.kept)).exclusive(),
-        );
+        let started_at = state.record.as_ref().map(|record| record.started_at);
+        let started_at = started_at.or(state.owner().map(|owner| owner.started_at));
+        row.set("started_at", started_at.map(|time| time.to_string()));
+        row.set("job_id", state.job().map(|job| job.id.clone()));
+        let decisive = ledger.course().filter(|_| !is_done).chain(&ledger.kept);
+        place(&mut row, &Vec::from_iter(ledger.course()), self.account(decisive).exclusive());
         self.account(&ledger.lost).write_wasted(&mut row);
         row.progress.spent = self.account(ledger.kept.iter().chain(&ledger.lost)).total();
         row.progress.kept_seconds = kept.seconds(WHOLE).unwrap_or(0.0);
         if is_done {
-            // Later attempts win, and within one, the first node.
-            let nodes = || ledger.kept.iter().flat_map(|work| work.nodes.iter().rev());
-            set_metrics(&mut row, &nodes().flat_map(|node| node.metrics.clone()).collect());
-            row.set_figure(
-                "peak_memory_mib",
-                nodes().filter_map(|node| node.peak_memory_mib).reduce(f64::max),
-            );
-            kept.write_result(&mut row, self.manifest.facility);
+            write_outcome(&mut row, &ledger.kept, &kept, self.manifest.facility);
         }
         row
     }
@@ -110,6 +106,44 @@ impl Rows<'_> {
         points.into_iter().map(epoch_row).collect()
     }
 
+    /// The work that was kept. The rows of a run that is done add up to its `energy_wh`,
+    /// but for phases too short to have energy of their own.
+    pub fn breakdown(&self, run: &Run, state: &RunState) -> Vec<Row> {
+        let Some(ledger) = state.ledger() else { return Vec::new() };
+        let mut rows = Vec::new();
+        for (work, summary) in
+            ledger.kept.iter().flat_map(|work| work.nodes.iter().map(move |node| (work, node)))
+        {
+            let node = Node::new(
+                &summary.measurement,
+                work.reserved_nodes,
+                self.manifest.cluster.hardware.cpu_tdp,
+            );
+            for (Slice { phase, usage }, component) in summary
+                .measurement
+                .phases
+                .iter()
+                .flat_map(|slice| Component::ALL.map(|component| (slice, component)))
+            {
+                for (device, figure) in node.parts(component, usage) {
+                    let figure =
+                        if node.is_too_short(usage) { Figure::UNAVAILABLE } else { figure };
+                    let mut row = self.identity(run, state);
+                    row.set("hosts", summary.host.as_str());
+                    row.set("phase", phase.name.as_str());
+                    row.set("epoch", phase.epoch);
+                    row.set("component", component.to_string());
+                    row.set("device", device);
+                    row.set_figure("duration_s", usage.seconds);
+                    row.set_figure("energy_wh", figure.energy.map(|energy| energy.watt_hours()));
+                    row.set("energy_basis", figure.basis.to_string());
+                    rows.push(row);
+                }
+            }
+        }
+        rows
+    }
+
     fn cluster<'s>(&'s self, state: &'s RunState) -> &'s str {
         let recorded = state.record.as_ref().and_then(|record| record.fingerprint.get("cluster"));
         recorded
@@ -122,20 +156,57 @@ impl Rows<'_> {
     }
 }
 
-fn place(row: &mut Row, state: &RunState, works: &[&Work], exclusive: Option<bool>) {
+/// The row of a program that `vbsweep measure` ran, which has its figures however it ended.
+pub fn of_measurement(work: &Work, facility: Facility, site_cpu_tdp: Option<Watts>) -> Row {
+    let (mut row, account) = (Row::new(), Account::new([work], site_cpu_tdp));
+    place(&mut row, &[work], account.exclusive());
+    write_outcome(&mut row, std::slice::from_ref(work), &account, facility);
+    row
+}
+
+fn write_outcome(row: &mut Row, works: &[Work], account: &Account<'_>, facility: Facility) {
+    // Later attempts win, and within one, the first node.
+    let nodes = || works.iter().flat_map(|work| work.nodes.iter().rev());
+    set_metrics(row, &nodes().flat_map(|node| node.metrics.clone()).collect());
+    row.set_figure(
+        "peak_memory_mib",
+        nodes().filter_map(|node| node.peak_memory_mib).reduce(f64::max),
+    );
+    write_telemetry(row, &Vec::from_iter(nodes().map(|node| &node.measurement)));
+    account.write_result(row, facility);
+}
+
+fn write_telemetry(row: &mut Row, measurements: &[&Measurement]) {
+    let mut all = CardUse::default();
+    let slices = measurements.iter().flat_map(|measurement| &measurement.phases);
+    slices.flat_map(|slice| slice.usage.cards.values()).for_each(|card| all.add(card));
+    let locks = || measurements.iter().flat_map(|measurement| measurement.locks.values());
+    // NVML cannot be asked for a lock, so the highest clock that was seen under it stands for it.
+    row.set(
+        "gpu_clock_mhz",
+        all.top_clock_mhz.filter(|_| locks().any(|lock| lock.graphics_mhz.is_some())),
+    );
+    row.set(
+        "gpu_memory_clock_mhz",
+        all.top_memory_clock_mhz.filter(|_| locks().any(|lock| lock.memory_mhz.is_some())),
+    );
+    row.set_figure("gpu_utilization", all.utilization.mean());
+    row.set_figure("mean_gpu_clock_mhz", all.clock_mhz.mean());
+    row.set("max_gpu_memory_mib", all.top_memory_mib);
+    row.set("max_gpu_temperature_c", all.top_temperature_c);
+    row.set(
+        "gpu_throttle_reasons",
+        Some(Vec::from_iter(all.throttle_reasons).join(" ")).filter(|reasons| !reasons.is_empty()),
+    );
+}
+
+fn place(row: &mut Row, works: &[&Work], exclusive: Option<bool>) {
     let joined = |names: Vec<&str>, separator| {
         Some(Vec::from_iter(BTreeSet::from_iter(names)).join(separator))
             .filter(|text| !text.is_empty())
     };
     let nodes = || works.iter().flat_map(|work| &work.nodes);
     let cards = || nodes().flat_map(|node| node.measurement.inventory.devices_of(Component::Gpu));
-    let started_at = state
-        .record
-        .as_ref()
-        .map(|record| record.started_at)
-        .or(state.owner().map(|owner| owner.started_at));
-    row.set("job_id", state.job().map(|job| job.id.clone()));
-    row.set("started_at", started_at.map(|time| time.to_string()));
     row.set("hosts", joined(nodes().map(|node| node.host.as_str()).collect(), " "));
     row.set("nodes", works.iter().map(|work| work.nodes.len()).max().filter(|nodes| *nodes > 0));
     row.set(

@@ -11,7 +11,7 @@ use crate::run::identity::RunId;
 use crate::run::status::Status;
 
 pub const IDENTITY: &[&str] = &["sweep", "run_id", "config_id", "repeat", "status", "reason"];
-pub const PLACE: &[&str] = &[
+const PLACE: &[&str] = &[
     "cluster",
     "job_id",
     "hosts",
@@ -23,6 +23,7 @@ pub const PLACE: &[&str] = &[
     "started_at",
     "power_cap_w",
     "gpu_clock_mhz",
+    "gpu_memory_clock_mhz",
 ];
 /// A `command` may fill these from its metrics.
 pub const QUALITY: &[&str] = &[
@@ -38,7 +39,7 @@ pub const QUALITY: &[&str] = &[
     "effective_batch_size",
     "effective_learning_rate",
 ];
-pub const TIME: &[&str] = &[
+const TIME: &[&str] = &[
     "duration_s",
     "startup_s",
     "train_s",
@@ -48,7 +49,7 @@ pub const TIME: &[&str] = &[
     "peak_memory_mib",
     "wasted_s",
 ];
-pub const ENERGY: &[&str] = &[
+const ENERGY: &[&str] = &[
     "energy_wh",
     "cpu_energy_wh",
     "dram_energy_wh",
@@ -63,8 +64,22 @@ pub const ENERGY: &[&str] = &[
     "wasted_energy_basis",
     "mean_power_w",
     "mean_gpu_power_w",
+    "startup_energy_wh",
+    "eval_energy_wh",
+    "idle_power_w",
+    "energy_above_idle_wh",
+    "energy_model",
 ];
-pub const DERIVED: &[&str] = &[
+const TELEMETRY: &[&str] = &[
+    "gpu_utilization",
+    "mean_gpu_clock_mhz",
+    "max_gpu_memory_mib",
+    "max_gpu_temperature_c",
+    "gpu_throttle_reasons",
+];
+const DERIVED: &[&str] = &[
+    "energy_per_sample_j",
+    "energy_delay_js",
     "cpu_efficiency",
     "gpu_efficiency",
     "global_efficiency",
@@ -77,10 +92,11 @@ pub const DERIVED: &[&str] = &[
     "insights",
     "notes",
 ];
-const GROUPS: [&[&str]; 6] = [IDENTITY, PLACE, QUALITY, TIME, ENERGY, DERIVED];
+/// The columns after a run's parameters.
+pub const FIGURES: [&[&str]; 6] = [PLACE, QUALITY, TIME, ENERGY, TELEMETRY, DERIVED];
 
 static POSITIONS: LazyLock<HashMap<&str, usize>> =
-    LazyLock::new(|| GROUPS.concat().into_iter().zip(0..).collect());
+    LazyLock::new(|| IDENTITY.iter().copied().chain(FIGURES.concat()).zip(0..).collect());
 
 pub fn is_built_in(name: &str) -> bool {
     POSITIONS.contains_key(name)
@@ -151,7 +167,10 @@ impl Row {
     pub fn set(&mut self, column: &str, value: impl Into<Value>) {
         match POSITIONS.get(column) {
             Some(&position) => self.built_in[position] = value.into(),
-            None => self.own.push((column.into(), value.into())),
+            None => {
+                self.own.retain(|(name, _)| **name != *column);
+                self.own.push((column.into(), value.into()));
+            }
         }
     }
 

@@ -22,6 +22,7 @@ pub struct Job {
     pub gpus: Vec<String>,
     pub profiling: Profiling,
     pub journal: PathBuf,
+    pub trace: PathBuf,
     pub checkpoints: Checkpoints,
 }
 

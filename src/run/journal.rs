@@ -3,9 +3,12 @@
 //! Energy is written as increments, so whatever reached the disk before a SIGKILL still adds
 //! up, and the supervisor and the trainer can each measure a stretch of one run.
 
+mod recorder;
+
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,9 +17,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Format;
-use super::settings::Profiling;
 use super::status::Verdict;
-use crate::energy::{Inventory, Measurement, Profiler, Sensors, Slice};
+use crate::energy::controls::Clocks;
+use crate::energy::{Inventory, Measurement, Sampler, Sampling, Sensors, Slice, Usage};
+use recorder::{Recorder, Tail};
 
 const UNWRITABLE: &str = "cannot write the journal; is the disk or the quota full?";
 
@@ -30,6 +34,8 @@ pub enum Event {
         host: String,
     },
     Inventory(Inventory),
+    Idle(Usage),
+    Locks(BTreeMap<String, Clocks>),
     Energy(Slice),
     /// The profiler stopped in good order, and every slice is here.
     Measured,
@@ -57,16 +63,21 @@ pub struct Point {
 #[derive(Debug, Clone)]
 pub struct Journal {
     file: Arc<File>,
+    path: PathBuf,
     lost_a_slice: Arc<AtomicBool>,
 }
 
 impl Journal {
     pub fn open(path: &Path) -> io::Result<Self> {
-        File::options()
-            .create(true)
-            .append(true)
-            .open(path)
-            .map(|file| Self { file: Arc::new(file), lost_a_slice: Arc::default() })
+        File::options().create(true).append(true).open(path).map(|file| Self {
+            file: Arc::new(file),
+            path: path.to_owned(),
+            lost_a_slice: Arc::default(),
+        })
+    }
+
+    pub fn summary(&self) -> io::Result<Summary> {
+        Summary::read(&self.path)
     }
 
     /// One write a line, so that lines from two threads or processes do not mix.
@@ -77,31 +88,23 @@ impl Journal {
     }
 
     /// Starts a profiler that writes here.
-    pub fn start_profiler(
-        &self,
-        sensors: Sensors,
-        profiling: &Profiling,
-        with_descendants: bool,
-    ) -> anyhow::Result<Profiler> {
+    pub fn start_sampler(&self, sensors: Sensors, sampling: &Sampling) -> anyhow::Result<Sampler> {
         self.append(&Event::Inventory(sensors.inventory.clone())).context(UNWRITABLE)?;
-        let journal = self.clone();
-        let sink = move |slice| {
-            if journal.append(&Event::Energy(slice)).is_err() {
-                journal.lost_a_slice.store(true, Ordering::Relaxed);
-            }
-        };
-        Ok(Profiler::start(sensors, profiling.interval.duration(), with_descendants, sink))
+        let mut recorder = Recorder::new(self.clone());
+        Sampler::start(sensors, sampling, move |slice, is_edge| recorder.take(slice, is_edge))
+            .context("cannot write the trace")
     }
 
     /// Marks this moment: the energy so far is written first, so that it falls before the mark.
-    pub fn mark(&self, profiler: &Profiler, mark: u64) -> io::Result<()> {
-        profiler.flush();
+    pub fn mark(&self, sampler: &Sampler, mark: u64) -> io::Result<()> {
+        sampler.flush();
         self.append(&Event::Mark(mark))
     }
 
     /// A run whose time and energy have a hole in them must not pass for a result.
-    pub fn finish_profiler(&self, profiler: Profiler) -> anyhow::Result<()> {
-        drop(profiler);
+    pub fn finish_sampler(&self, sampler: Sampler) -> anyhow::Result<()> {
+        drop(sampler);
+        let _ = std::fs::remove_file(Tail::path(&self.path));
         anyhow::ensure!(!self.lost_a_slice.load(Ordering::Relaxed), UNWRITABLE);
         self.append(&Event::Measured).context(UNWRITABLE)
     }
@@ -132,8 +135,17 @@ impl Summary {
     pub fn read_split(path: &Path, mark: Option<u64>) -> io::Result<(Self, Option<Self>)> {
         let (mut before, mut after) = (Self::default(), None::<Self>);
         let mut whole = false;
+        // The tail first: a slice that is appended meanwhile then outdates it.
+        let mut tail = Tail::read(path);
+        let mut offset = 0;
         for line in BufReader::new(File::open(path)?).split(b'\n') {
-            match serde_json::from_slice(&line?) {
+            let line = line?;
+            let event = serde_json::from_slice(&line);
+            tail.take_if(|tail| {
+                offset >= tail.journal_bytes && matches!(event, Ok(Event::Energy(_)))
+            });
+            offset += line.len() as u64 + 1;
+            match event {
                 Ok(Event::Measured) => whole = true,
                 Ok(Event::Mark(found)) if mark == Some(found) => {
                     after = Some(before.without_work())
@@ -142,14 +154,16 @@ impl Summary {
                 Err(_) => after.as_mut().unwrap_or(&mut before).measurement.torn = true,
             }
         }
-        after.as_mut().unwrap_or(&mut before).measurement.torn |= !whole;
+        let last = &mut after.as_mut().unwrap_or(&mut before).measurement;
+        last.torn |= !whole;
+        tail.into_iter().for_each(|tail| last.add(tail.slice));
         Ok((before, after))
     }
 
     /// The same node, with nothing done on it yet.
     pub fn without_work(&self) -> Self {
         let measurement =
-            Measurement { inventory: self.measurement.inventory.clone(), ..Measurement::default() };
+            Measurement { phases: Vec::new(), torn: false, ..self.measurement.clone() };
         Self { host: self.host.clone(), measurement, ..Self::default() }
     }
 
@@ -157,6 +171,8 @@ impl Summary {
         match event {
             Event::Opened { host, .. } => self.host = host,
             Event::Inventory(inventory) => self.measurement.inventory = inventory,
+            Event::Idle(usage) => self.measurement.idle = Some(usage),
+            Event::Locks(locks) => self.measurement.locks = locks,
             Event::Energy(slice) => self.measurement.add(slice),
             Event::Metrics(metrics) => {
                 if let Some(epoch) = metrics.get("epoch") {

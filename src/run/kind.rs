@@ -52,7 +52,7 @@ pub const WHOLE: Kind = Kind::Count { min: 0 };
 pub const NOT_NEGATIVE: Kind = Kind::Real { min: 0.0, max: f64::INFINITY };
 pub const FRACTION: Kind = Kind::Real { min: 0.0, max: 1.0 };
 pub const LENGTH_OF_TIME: Kind = Kind::Duration { min_seconds: 1.0 };
-const COMPONENT: Kind = Kind::Choice(&[&["cpu"], &["dram", "ram"], &["gpu"]]);
+pub const COMPONENT: Kind = Kind::Choice(&[&["cpu"], &["dram", "ram"], &["gpu"]]);
 
 /// Counts multiply (batch x accumulation x ranks), and must not overflow when they do.
 const MAX_COUNT: u64 = u32::MAX as u64;

@@ -81,10 +81,11 @@ impl Resources {
     }
 }
 
+pub const INTERVAL: Kind = Kind::Duration { min_seconds: 0.001 };
 pub const PUE: Kind = Kind::Real { min: 1.0, max: 10.0 };
 
 pub const ENERGY_KEYS: &[(&str, Kind)] = &[
-    ("interval", Kind::Duration { min_seconds: 0.001 }),
+    ("interval", INTERVAL),
     ("require", Kind::Components),
     ("idle_baseline", Kind::Duration { min_seconds: 0.0 }),
     ("cooldown", Kind::Duration { min_seconds: 0.0 }),

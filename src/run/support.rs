@@ -1,28 +1,19 @@
 //! Keys that a grid may hold but this version cannot carry out.
 //!
 //! Such a run fails before it starts. Running it without the key would put, say, an
-//! uncapped run's energy in a row labelled `power_cap: 70%`.
+//! fp32 run's energy in a row labelled `precision: fp16`.
 
 use super::Run;
 use super::kind::show;
 use super::parameters::{Program, is_image_run};
-use super::settings::{Profiling, Resources};
+use super::settings::Resources;
 
 /// These work only at their default.
-const FIXED: &[&str] = &[
-    "power_cap",
-    "gpu_clock",
-    "gpu_memory_clock",
-    "precision",
-    "gradient_checkpointing",
-    "zero_stage",
-    "save_model",
-    "optimizer",
-    "momentum",
-];
+const FIXED: &[&str] =
+    &["precision", "gradient_checkpointing", "zero_stage", "save_model", "optimizer", "momentum"];
 
 /// What the run asks for that cannot be done, each as the grid would write it.
-pub fn unsupported(run: &Run, resources: &Resources, profiling: &Profiling) -> Vec<String> {
+pub fn unsupported(run: &Run, resources: &Resources) -> Vec<String> {
     let program = run.program();
     let mut keys: Vec<&str> = FIXED.to_vec();
     keys.retain(|name| {
@@ -43,7 +34,6 @@ pub fn unsupported(run: &Run, resources: &Resources, profiling: &Profiling) -> V
             program == Program::Command && resources.checkpoint_every.is_some(),
             "`checkpoint_every` for a `command`",
         ),
-        (profiling.idle_baseline.is_some_and(|time| time.0 > 0.0), "`idle_baseline`"),
     ];
     let others = others.into_iter().filter(|(asked, _)| *asked).map(|(_, what)| what.to_owned());
     keys.into_iter().map(written).chain(others).collect()

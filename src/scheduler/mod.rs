@@ -41,7 +41,7 @@ pub trait Scheduler: Sync {
     fn refuse_path(&self, path: &str) -> Option<&'static str>;
 }
 
-const ALL: [&dyn Scheduler; 3] = [&local::Local, &slurm::Slurm, &oar::Oar];
+pub const ALL: [&dyn Scheduler; 3] = [&local::Local, &slurm::Slurm, &oar::Oar];
 
 pub fn by_name(name: &str) -> Option<&'static dyn Scheduler> {
     ALL.into_iter().find(|scheduler| scheduler.name() == name)

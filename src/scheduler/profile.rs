@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::script::shell_quote;
 use super::{Refusal, Scheduler, refuse};
 use crate::diagnostic::{Checked, Source, unknown};
+use crate::energy::controls::GpuControl;
 use crate::run::kind::{Kind, LENGTH_OF_TIME, POSITIVE, WHOLE};
 use crate::run::settings::{RESOURCE_KEYS, Resources, Seconds};
 use crate::sections::{self, Keys};
@@ -30,6 +31,8 @@ const KEYS: &[&str] = &[
     "login_shell",
     "template",
     "modules",
+    "privileged_command",
+    "gpu_freq",
     "setup",
     "directives",
     "required",
@@ -69,6 +72,7 @@ pub struct Cluster {
     directives: Vec<String>,
     /// Keys of `resources` that the site insists on.
     required: Vec<String>,
+    pub gpu_control: GpuControl,
     pub limits: Limits,
     pub hardware: Hardware,
     /// Keys whose values nobody has confirmed on the site.
@@ -180,6 +184,13 @@ impl Profile {
                         crate::text::read(&value.location.source.folder.join(value.text(key)?))
                             .map_err(|error| error.at(&value.location))?,
                     )
+                }
+                "privileged_command" => {
+                    cluster.gpu_control.privileged_command =
+                        sections::typed(key, value, Kind::Words)?
+                }
+                "gpu_freq" => {
+                    cluster.gpu_control.gpu_freq = sections::typed(key, value, Kind::Flag)?
                 }
                 "modules" => {
                     // Before this file's `setup`, which may need them.

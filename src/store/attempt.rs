@@ -79,7 +79,16 @@ impl Attempt {
 
     /// A file a node: appends from several nodes overwrite each other on NFS.
     pub fn log(&self, node: usize) -> PathBuf {
-        self.folder().join(if node == 0 { "log.txt".to_owned() } else { format!("log-{node}.txt") })
+        self.file_of_node("log", node, "txt")
+    }
+
+    pub fn trace(&self, node: usize) -> PathBuf {
+        self.file_of_node("trace", node, "csv")
+    }
+
+    fn file_of_node(&self, stem: &str, node: usize, extension: &str) -> PathBuf {
+        let suffix = if node == 0 { String::new() } else { format!("-{node}") };
+        self.folder().join(format!("{stem}{suffix}.{extension}"))
     }
 
     pub fn journal(&self, node: usize) -> PathBuf {

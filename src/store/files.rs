@@ -18,6 +18,21 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        || path.starts_with("/dev/fd")
+        || path == Path::new("/dev/stdout")
+}
+
+pub fn check_writable(path: &Path) -> Result<()> {
+    anyhow::ensure!(!path.is_dir(), "{} is a folder", path.display());
+    if !is_stream(path) {
+        tempfile::tempfile_in(parent(path))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
 /// Replaces `path` with what `fill` writes, or leaves it as it was.
 pub fn replace(
     path: &Path,
@@ -25,6 +40,10 @@ pub fn replace(
     fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
     let write = || -> Result<()> {
+        // A rename would put a plain file in the place of /dev/stdout or a pipe.
+        if is_stream(path) {
+            return fill(&mut File::options().write(true).open(path)?);
+        }
         let mut file = BufWriter::new(
             Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(parent(path))?,
         );

@@ -20,7 +20,7 @@ pub fn this_process() -> Option<ProcessId> {
     Some(ProcessId { scope: scope()?, pid: stat.pid, start_ticks: stat.starttime })
 }
 
-fn process_life(process: &ProcessId) -> Life {
+pub fn process_life(process: &ProcessId) -> Life {
     if scope().as_ref() != Some(&process.scope) {
         return Life::Unknown;
     }

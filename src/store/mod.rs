@@ -5,7 +5,7 @@ pub mod attempt;
 pub mod claim;
 pub mod files;
 mod ledger;
-mod liveness;
+pub mod liveness;
 pub mod queue;
 pub mod state;
 pub mod submission;

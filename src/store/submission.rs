@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::files;
+use crate::energy::controls::GpuControl;
 use crate::run::identity::RunId;
 use crate::run::parameters::Program;
 use crate::run::record::Fingerprint;
@@ -32,6 +33,7 @@ pub struct Terms {
     pub scheduler: String,
     pub resources: Resources,
     pub profiling: Profiling,
+    pub gpu_control: GpuControl,
     pub launch: Launch,
     /// From the grid's folder.
     pub workdir: PathBuf,

@@ -1,6 +1,10 @@
 //! The real sensor code, against a powercap tree and an NVML library that the tests make.
 
-use crate::support::{Project, column, finish, number, repository};
+use serde_json::Value;
+
+use crate::support::{
+    Project, VBSWEEP, cells, column, csv_rows, finish, number, repository, run_file, wait_until,
+};
 
 /// Two sockets whose counters stand at 9 J and wrap at 10 J; the first has a dram zone.
 pub fn add_powercap(project: &Project) {
@@ -26,11 +30,12 @@ pub fn add_gpus(project: &mut Project, visible: &str) {
     )
     .exits(0);
     project.set("LD_LIBRARY_PATH", Some(project.path("").to_str().unwrap()));
+    project.set("STAND_IN_GPUS", Some(project.path("").to_str().unwrap()));
     project.set("CUDA_VISIBLE_DEVICES", Some(visible));
 }
 
 /// Runs the sweep as a job that has its node to itself.
-pub fn run_on_reserved_node(project: &Project) -> serde_json::Value {
+pub fn run_on_reserved_node(project: &Project) -> Value {
     project
         .vbsweep(&["generate", "grid.yaml", "--cluster", "slurm", "--set", "exclusive=true"])
         .exits(0);
@@ -46,9 +51,9 @@ pub fn run_on_reserved_node(project: &Project) -> serde_json::Value {
 
 #[test]
 fn without_sensors_the_figures_are_modelled_from_the_cpu_time_of_the_whole_process_tree() {
-    // The work is done by a grandchild, and takes one second of CPU time.
+    // The work is done by a grandchild, and takes about a second of CPU time.
     let project = Project::with_script(
-        "(ulimit -t 1; bash -c 'while :; do :; done'); true",
+        "(ulimit -t 1; bash -c 'while :; do :; done'); times >times",
         "[1]",
         "cluster: site.yaml",
     );
@@ -67,13 +72,20 @@ fn without_sensors_the_figures_are_modelled_from_the_cpu_time_of_the_whole_proce
         bases.map(|name| column(&rows, name)).join(" "),
         "modelled modelled unavailable modelled - - -"
     );
-    let record: serde_json::Value =
-        serde_json::from_str(&project.read(&crate::support::run_file(&rows[0], "record.json")))
-            .unwrap();
+    let record: Value =
+        serde_json::from_str(&project.read(&run_file(&rows[0], "record.json"))).unwrap();
     let inventory = &record["kept"][0]["nodes"][0]["measurement"]["inventory"];
     let cpu_seconds = number(&rows[0], "cpu_energy_wh") * number(inventory, "logical_cpus")
         / number(inventory, "sockets");
-    assert!((0.95..1.3).contains(&cpu_seconds), "{cpu_seconds}");
+    let by_the_shell: f64 = project
+        .read("times")
+        .split_whitespace()
+        .map(|time| time.trim_start_matches("0m").trim_end_matches('s').parse::<f64>().unwrap())
+        .sum();
+    assert!(
+        by_the_shell > 0.5 && (cpu_seconds - by_the_shell).abs() < 0.05,
+        "{cpu_seconds} against {by_the_shell}"
+    );
 }
 
 #[test]
@@ -115,9 +127,23 @@ fn only_the_runs_own_cards_are_measured_by_counter_or_by_power() {
         ["gpu_energy_basis", "energy_basis", "power_cap_w"]
             .map(|name| column(&rows, name))
             .join(" "),
-        "measured mixed 250.0"
+        "measured mixed 300.0"
     );
     assert_eq!(rows[0]["measured_energy_wh"], rows[0]["gpu_energy_wh"]);
+    let telemetry = [
+        "gpu_utilization",
+        "mean_gpu_clock_mhz",
+        "max_gpu_memory_mib",
+        "max_gpu_temperature_c",
+        "gpu_throttle_reasons",
+        "gpu_clock_mhz",
+    ];
+    assert_eq!(cells(&rows[0], &telemetry), "0.41 1410.0 2048 60 - -");
+    assert!(
+        project
+            .read(&run_file(&rows[0], "record.json"))
+            .contains("NVML instantaneous power, integrated")
+    );
 }
 
 #[test]
@@ -139,4 +165,215 @@ fn a_counter_that_stands_still_does_not_meet_a_requirement() {
     let project = Project::with_script("", "[1]", "energy: {require: [cpu]}");
     add_powercap(&project);
     assert!(column(&project.run(&[], 1), "reason").contains("does not move"));
+}
+
+/// Replaces a counter's file whole, as the kernel would.
+fn set_counter(project: &Project, file: &str, value: u64) {
+    project.write("next", value.to_string());
+    std::fs::rename(project.path("next"), project.path(file)).unwrap();
+}
+
+#[test]
+fn a_known_power_curve_on_two_sockets_and_four_gpus_is_recovered_by_phase_and_device() {
+    const RANGE_UJ: u64 = 600_000_000;
+    let script = r#"echo '{"phase": "train", "epoch": 1}' >>$VBSWEEP_METRICS; sleep 0.5; touch started; until [ -e ended ]; do sleep 0.05; done"#;
+    let more = "parameters: {gpus: 4, ranks: 4}\nlaunch: per_rank";
+    let mut project = Project::with_script(script, "[1]", more);
+    add_powercap(&project);
+    add_gpus(&mut project, "0,1,2,3");
+    let zones = ["0", "1", "0:0"].map(|zone| format!("sys/class/powercap/intel-rapl:{zone}"));
+    zones.iter().for_each(|zone| {
+        project.write(&format!("{zone}/max_energy_range_uj"), RANGE_UJ.to_string())
+    });
+    let cards = ["GPU-aaaa", "GPU-bbbb", "GPU-dddd"].map(|card| format!("{card}.energy"));
+    cards.iter().for_each(|card| project.write(card, "0"));
+    // 300 steps of 20 ms along whole periods of a sine: each device takes 6 s times its mean power.
+    let joules_until = |step: u32, mean_watts: f64| {
+        (0..step)
+            .map(|step| {
+                0.02 * mean_watts
+                    * (1.0 + 0.8 * (f64::from(step) * std::f64::consts::TAU / 100.0).sin())
+            })
+            .sum::<f64>()
+    };
+    let row = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            wait_until(|| project.path("started").exists());
+            for step in 1..=300 {
+                for (zone, watts) in zones.iter().zip([220.0, 180.0, 30.0]) {
+                    set_counter(
+                        &project,
+                        &format!("{zone}/energy_uj"),
+                        (9_000_000 + (joules_until(step, watts) * 1e6) as u64) % RANGE_UJ,
+                    );
+                }
+                cards.iter().zip([250.0, 300.0, 350.0]).for_each(|(card, watts)| {
+                    set_counter(&project, card, (joules_until(step, watts) * 1e3) as u64)
+                });
+                std::thread::sleep(std::time::Duration::from_millis(20));
+            }
+            project.write("ended", "");
+        });
+        run_on_reserved_node(&project)
+    });
+    // The card without a counter draws a steady 50 W. Four ranks ran, and the node counts once.
+    let gpu_joules = 5400.0 + 50.0 * number(&row, "duration_s");
+    for (name, joules) in
+        [("cpu_energy_wh", 2400.0), ("dram_energy_wh", 180.0), ("gpu_energy_wh", gpu_joules)]
+    {
+        let error = number(&row, name) * 3600.0 / joules - 1.0;
+        println!("{name}: off by {:.4}%", 100.0 * error);
+        assert!(error.abs() < 0.005, "{name}: {row}");
+    }
+    assert_eq!(cells(&row, &["energy_basis", "energy_model"]), "measured -");
+
+    let parts = project.vbsweep(&["collect", "--breakdown", "--json"]).exits(0).json();
+    let part = parts
+        .iter()
+        .find(|part| part["phase"] == "train" && part["device"] == "package-1")
+        .unwrap();
+    assert!(
+        (number(part, "energy_wh") * 3600.0 - 1080.0).abs() < 0.01 && part["epoch"] == 1,
+        "{part}"
+    );
+    let trace = csv_rows(&project.read(&run_file(&row, "attempt-1/trace.csv")));
+    let of_socket = |name: &str| {
+        trace
+            .iter()
+            .filter(|row| row["device"] == "package-0")
+            .filter_map(|row| row[name].parse().ok())
+            .collect::<Vec<f64>>()
+    };
+    assert!(
+        (of_socket("energy_j").iter().sum::<f64>() - 1320.0).abs() < 0.1
+            && of_socket("power_w").len() > 30
+    );
+    assert!(trace.iter().any(|row| row["device"] == "GPU-bbbb"
+        && row["temperature_c"] == "60"
+        && row["clock_mhz"] == "1410"));
+}
+
+#[test]
+fn a_lost_card_or_an_unreadable_counter_costs_only_its_own_figure() {
+    let script = "sleep 0.3; touch GPU-bbbb.lost; cd sys/class/powercap; echo 9500000 >next; mv next intel-rapl:0:0/energy_uj
+        for zone in intel-rapl:[01]; do echo 9500000 >next; mv next $zone/energy_uj; done; sleep 0.3; echo >intel-rapl:1/energy_uj; sleep 0.3";
+    let mut project = Project::with_script(script, "[1]", "parameters: {gpus: 2}");
+    add_powercap(&project);
+    add_gpus(&mut project, "0,1");
+    let row = run_on_reserved_node(&project);
+    assert_eq!(
+        cells(
+            &row,
+            &[
+                "status",
+                "cpu_energy_basis",
+                "dram_energy_basis",
+                "gpu_energy_basis",
+                "energy_basis"
+            ]
+        ),
+        "done incomplete measured incomplete incomplete"
+    );
+    assert!(number(&row, "mean_gpu_power_w") > 99.0 && row["gpu_efficiency"].is_null());
+}
+
+#[test]
+fn a_counter_that_only_root_may_read_is_modelled_with_the_remedy_in_the_record() {
+    let project = Project::with_script("", "[1]", "");
+    add_powercap(&project);
+    // Root reads any file, but not a folder.
+    let counter = project.path("sys/class/powercap/intel-rapl:1/energy_uj");
+    std::fs::remove_file(&counter).and_then(|()| std::fs::create_dir(&counter)).unwrap();
+    let row = project.run(&[], 0).remove(0);
+    assert!(
+        row["cpu_energy_basis"] == "modelled"
+            && cells(&row, &["energy_model"]).contains("from RAPL's limit"),
+        "{row}"
+    );
+    assert!(
+        project
+            .read(&run_file(&row, "record.json"))
+            .contains("an administrator can make it readable")
+    );
+}
+
+#[test]
+fn slices_of_one_card_get_its_figure_once_and_are_labelled_shared() {
+    let mut project = Project::with_script("sleep 1", "[1]", "parameters: {gpus: 2}");
+    add_gpus(&mut project, "MIG-1,MIG-2");
+    let row = project.run(&[], 0).remove(0);
+    assert!(
+        (number(&row, "mean_gpu_power_w") - 100.0).abs() < 5.0
+            && row["gpu_energy_basis"] == "modelled",
+        "{row}"
+    );
+    assert!(cells(&row, &["insights"]).contains("shared_gpu"));
+}
+
+#[test]
+fn two_runs_on_one_node_never_count_a_joule_twice() {
+    let script = "touch started-$1; until [ -e ended ]; do :; done";
+    let project = Project::with_script(script, "[1, 2]", "resources: {max_parallel: 2}");
+    add_powercap(&project);
+    let mut run = project.start(VBSWEEP, &["run", "grid.yaml"]);
+    wait_until(|| project.path("started-1").exists() && project.path("started-2").exists());
+    for step in 1..=40 {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        ["0", "1"].iter().for_each(|zone| {
+            set_counter(
+                &project,
+                &format!("sys/class/powercap/intel-rapl:{zone}/energy_uj"),
+                9_000_000 + step * 20_000,
+            )
+        });
+    }
+    project.write("ended", "");
+    assert!(run.wait().unwrap().success());
+    let rows = project.rows();
+    assert_eq!(
+        (column(&rows, "cpu_energy_basis"), column(&rows, "exclusive")),
+        ("modelled modelled".into(), "false false".into())
+    );
+    // The sockets used 1.6 J. The two runs' seconds do not begin together, which allows a little slack.
+    let joules = rows.iter().map(|row| number(row, "cpu_energy_wh") * 3600.0).collect::<Vec<_>>();
+    assert!(
+        joules.iter().all(|joules| *joules > 0.0) && joules.iter().sum::<f64>() < 1.6 * 1.05,
+        "{joules:?}"
+    );
+}
+
+#[test]
+fn the_cool_down_and_the_idle_baseline_come_before_the_run_and_are_no_part_of_it() {
+    let mut project = Project::with_script(
+        "sleep 0.5",
+        "[1]",
+        "parameters: {gpus: 1}\nenergy: {cooldown: 2s, idle_baseline: 2s}",
+    );
+    add_gpus(&mut project, "1");
+    let started = std::time::Instant::now();
+    let row = project.run(&[], 0).remove(0);
+    assert!(started.elapsed().as_secs_f64() > 4.0 + number(&row, "duration_s"));
+    // The stand-in draws the same whether it works or not.
+    assert!((number(&row, "idle_power_w") - 200.0).abs() < 5.0, "{row}");
+    assert!(number(&row, "energy_above_idle_wh").abs() < 0.1 * number(&row, "gpu_energy_wh"));
+}
+
+#[test]
+fn after_a_sigkill_the_measured_energy_is_recovered_and_marked_incomplete() {
+    let mut project = Project::with_script(
+        "sleep 2.5; kill -KILL $PPID",
+        "[1]",
+        "parameters: {gpus: 1}\nenergy: {interval: 1m}",
+    );
+    add_gpus(&mut project, "1");
+    let row = project.run(&[], 1).remove(0);
+    assert_eq!(
+        cells(&row, &["status", "energy_wh", "wasted_energy_basis"]),
+        "interrupted - incomplete"
+    );
+    assert!(
+        number(&row, "wasted_s") > 1.5
+            && number(&row, "wasted_energy_wh") * 3600.0 > 199.0 * number(&row, "wasted_s"),
+        "{row}"
+    );
 }

@@ -7,8 +7,10 @@ mod docs;
 mod energy;
 mod generate;
 mod hub;
+mod limits;
 #[cfg(feature = "train")]
 mod long;
+mod measure;
 mod results;
 mod shared;
 mod submit;

@@ -3,7 +3,7 @@
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use serde_json::Value;
 
-use crate::support::{Project, VBSWEEP, column, finish, number};
+use crate::support::{Project, VBSWEEP, column, csv_rows, finish, number};
 
 const COLUMNS: &str = "sweep run_id config_id repeat status reason cluster job_id hosts nodes cpu_model gpu_model exclusive attempts \
     started_at power_cap_w gpu_clock_mhz accuracy top5_accuracy macro_f1 eval_loss train_loss steps steps_per_epoch \
@@ -11,10 +11,6 @@ const COLUMNS: &str = "sweep run_id config_id repeat status reason cluster job_i
     energy_wh cpu_energy_wh dram_energy_wh gpu_energy_wh cpu_energy_basis dram_energy_basis gpu_energy_basis energy_basis \
     measured_energy_wh train_energy_wh wasted_energy_wh mean_power_w mean_gpu_power_w cpu_efficiency gpu_efficiency \
     global_efficiency node_energy_wh facility_energy_wh pue carbon_intensity co2_g insights";
-
-fn csv_rows(text: &str) -> Vec<std::collections::HashMap<String, String>> {
-    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
-}
 
 #[test]
 fn a_run_that_has_not_started_is_a_row_with_every_figure_empty() {

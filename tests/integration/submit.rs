@@ -1,17 +1,9 @@
 //! Faults that the real Slurm cannot be made to show, with stand-ins for its commands.
 
-use std::os::unix::fs::PermissionsExt;
-
 use crate::support::{Project, column, run_file};
 
 /// Puts the array in the file `queue`, as the stand-in `squeue` prints it.
 const ENQUEUE: &str = r#"echo "$(($(wc -l <queue) + 123))_[$(sed -n 's/^#SBATCH --array=//p' "${@: -1}")]|PENDING|${2#*=}" >>queue"#;
-
-fn stand_in(project: &Project, name: &str, body: &str) {
-    let path = format!("bin/{name}");
-    project.write(&path, format!("#!/bin/bash\necho {name} \"$@\" >>calls\n{body}\n"));
-    std::fs::set_permissions(project.path(&path), PermissionsExt::from_mode(0o755)).unwrap();
-}
 
 /// A site without accounting, with a sweep of three runs.
 fn project(sbatch: &str, limits: &str) -> Project {
@@ -19,12 +11,8 @@ fn project(sbatch: &str, limits: &str) -> Project {
     project.write("site.yaml", format!("extends: slurm\nlimits: {{{limits}}}"));
     project.write("queue", "");
     for (name, body) in [("sbatch", sbatch), ("squeue", "cat queue"), ("sacct", "exit 127")] {
-        stand_in(&project, name, body);
+        project.stand_in(name, body);
     }
-    project.set(
-        "PATH",
-        Some(&format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap())),
-    );
     project.vbsweep(&["generate", "grid.yaml"]).exits(0);
     project
 }
@@ -57,9 +45,9 @@ fn jobs_that_were_queued_as_submit_was_killed_are_not_sent_again() {
 
 #[test]
 fn the_cluster_that_sbatch_names_is_asked_too() {
-    let project =
+    let mut project =
         project(&format!("{ENQUEUE}; echo Welcome; echo 'quota low' >&2; echo '123;far'"), "");
-    stand_in(&project, "squeue", "[ $1 != --clusters=far ] || cat queue");
+    project.stand_in("squeue", "[ $1 != --clusters=far ] || cat queue");
     assert_eq!(
         column(&project.vbsweep(&["submit", "--json"]).exits(0).json(), "job_id"),
         "123 123 123"
@@ -69,7 +57,7 @@ fn the_cluster_that_sbatch_names_is_asked_too() {
 
 #[test]
 fn a_silent_scheduler_makes_no_run_dead_and_gets_nothing_sent() {
-    let project = project(ENQUEUE, "");
+    let mut project = project(ENQUEUE, "");
     let owner = serde_json::json!({
         "format": 1, "host": "far", "job": {"scheduler": "slurm", "id": "5_0", "array": 5, "restarts": 0}, "cluster": "site", "reserved_nodes": false,
         "started_at": 0, "heartbeat_at": std::time::UNIX_EPOCH.elapsed().unwrap().as_secs(), "ended": false,
@@ -77,7 +65,7 @@ fn a_silent_scheduler_makes_no_run_dead_and_gets_nothing_sent() {
     for row in &project.rows()[..2] {
         project.write(&run_file(row, "attempt-1/owner"), owner.to_string());
     }
-    stand_in(&project, "squeue", "echo 'Unable to contact slurm controller' >&2; exit 1");
+    project.stand_in("squeue", "echo 'Unable to contact slurm controller' >&2; exit 1");
     project.write("calls", "");
     assert_eq!(
         project.vbsweep(&["status"]).exits(0).says("Unable to contact").stdout,

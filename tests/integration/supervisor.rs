@@ -33,7 +33,7 @@ fn what_keeps_a_run_from_starting_is_its_reason() {
         ("resources: {setup: [test -e /no/module]}", "failed: test -e /no/module"),
         ("resources: {container: no-such-program}", "cannot start `no-such-program`"),
         ("parameters: {gpus: 1}", "asks for 1 GPU, but 0"),
-        ("parameters: {power_cap: 70%}", "`power_cap: 70%`"),
+        ("parameters: {power_cap: 70%}", "needs a GPU, and the run has none"),
         ("energy: {require: cpu}", "asks for measured cpu energy"),
     ] {
         let project = Project::with_script("echo $1 >>ran", "[1]", more);

@@ -1,5 +1,6 @@
 //! A scratch folder in which vbsweep sees no network, sensor, GPU or settings of the machine.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -69,9 +70,12 @@ impl Project {
             environment: Vec::new(),
             cluster: None,
         };
-        for (name, folder) in
-            [("XDG_CONFIG_HOME", "config"), ("HF_HOME", "hub"), ("VBSWEEP_SYSFS", "sys")]
-        {
+        for (name, folder) in [
+            ("XDG_CONFIG_HOME", "config"),
+            ("HF_HOME", "hub"),
+            ("VBSWEEP_SYSFS", "sys"),
+            ("VBSWEEP_STATE_DIR", "state"),
+        ] {
             project.set(name, Some(project.path(folder).to_str().unwrap()));
         }
         project.set("HF_HUB_OFFLINE", Some("1"));
@@ -119,6 +123,17 @@ impl Project {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), content).unwrap();
+    }
+
+    /// A script that is found on the PATH before any program of that name. It notes its calls.
+    pub fn stand_in(&mut self, name: &str, body: &str) {
+        let path = format!("bin/{name}");
+        self.write(&path, format!("#!/bin/bash\necho {name} \"$@\" >>calls\n{body}\n"));
+        std::fs::set_permissions(self.path(&path), PermissionsExt::from_mode(0o755)).unwrap();
+        self.set(
+            "PATH",
+            Some(&format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())),
+        );
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -213,4 +228,13 @@ pub fn tiny_grid(parameters: &str, more: &str) -> String {
     format!(
         "name: s\nparameters: {{model: {model:?}, dataset: {dataset:?}, threads: 1, {parameters}}}\n{more}"
     )
+}
+
+pub fn csv_rows(text: &str) -> Vec<std::collections::HashMap<String, String>> {
+    csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+/// Several columns of one row, as in "measured mixed -".
+pub fn cells(row: &Value, names: &[&str]) -> String {
+    names.iter().map(|name| column(std::slice::from_ref(row), name)).collect::<Vec<_>>().join(" ")
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tch::{Cuda, Kind, Tensor};
 use vbsweep::internal::{
-    Checkpoints, Event, Journal, Phase, Profiler, Report, Stop, Training, derive_seed,
+    Checkpoints, Event, Journal, Phase, Report, Sampler, Stop, Training, derive_seed,
 };
 
 use crate::checkpoint::{self, Position};
@@ -31,7 +31,7 @@ pub struct Epochs<'a> {
     pub train: Loader<'a>,
     pub eval: Loader<'a>,
     pub journal: &'a Journal,
-    pub profiler: &'a Profiler,
+    pub sampler: &'a Sampler,
 }
 
 /// What changes as the run goes on.
@@ -101,7 +101,7 @@ impl Epochs<'_> {
         if self.train.device.is_cuda() {
             Cuda::synchronize(0);
         }
-        self.profiler.enter(Phase::new(phase, Some(epoch)));
+        self.sampler.enter(Phase::new(phase, Some(epoch)));
     }
 
     /// The epoch's mean loss; `None` if it stopped, with a checkpoint.
@@ -162,7 +162,7 @@ impl Epochs<'_> {
 
     fn mark(&self, progress: &mut Progress) -> Result<u64> {
         progress.marks += 1;
-        self.journal.mark(self.profiler, progress.marks).context("cannot write the journal")?;
+        self.journal.mark(self.sampler, progress.marks).context("cannot write the journal")?;
         Ok(progress.marks)
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use tch::{Cuda, Device};
 use vbsweep::internal::{
-    Dataset, Event, Examples, Job, Journal, ModelConfig, Profiler, Training, derive_seed, limit,
+    Dataset, Event, Examples, Job, Journal, ModelConfig, Sampler, Training, derive_seed, limit,
 };
 
 use crate::batch::Collator;
@@ -15,7 +15,7 @@ use crate::tokens::{Sample, tokenize};
 use crate::weights::Weights;
 use crate::{bridge, log};
 
-pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<Ending> {
+pub fn fit(job: &Job, journal: &Journal, sampler: &Sampler) -> Result<Ending> {
     let training = Training::new(&job.parameters)?;
     let device = prepare_device(job, &training)?;
     let config = ModelConfig::read(&job.model_folder)?.with_dropout(training.dropout);
@@ -55,7 +55,7 @@ pub fn fit(job: &Job, journal: &Journal, profiler: &Profiler) -> Result<Ending> 
         train: loader(&train),
         eval: loader(&eval),
         journal,
-        profiler,
+        sampler,
     };
     let ending = epochs.run(learner)?;
     // A figure that cannot be had is unknown; it is no reason to lose the run.

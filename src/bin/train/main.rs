@@ -24,7 +24,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use vbsweep::internal::{Event, Job, Journal, Report, Sensors, Status};
+use vbsweep::internal::{Event, Job, Journal, Report, Sampling, Sensors, Status};
 
 use epochs::Ending;
 
@@ -66,11 +66,16 @@ fn supervised() -> Result<Ending> {
     // Checked again here: a container may hide a sensor that the supervisor can read.
     let sensors = Sensors::discover(&job.gpus);
     sensors.require(&job.profiling.require)?;
-    let profiler = journal.start_profiler(sensors, &job.profiling, false)?;
+    let sampling = Sampling {
+        interval: job.profiling.interval.duration(),
+        with_descendants: false,
+        trace: Some(job.trace.clone()),
+    };
+    let sampler = journal.start_sampler(sensors, &sampling)?;
     report(Report::Measuring);
 
     // tch turns libtorch's errors, such as running out of memory, into panics.
-    let outcome = catch_unwind(AssertUnwindSafe(|| fit::fit(&job, &journal, &profiler)))
+    let outcome = catch_unwind(AssertUnwindSafe(|| fit::fit(&job, &journal, &sampler)))
         .unwrap_or_else(|panic| {
             let message = panic
                 .downcast_ref::<String>()
@@ -91,7 +96,7 @@ fn supervised() -> Result<Ending> {
         }
     };
     let noted = failure.map_or(Ok(()), |failure| journal.append(&Event::Failure(failure)));
-    let finished = journal.finish_profiler(profiler);
+    let finished = journal.finish_sampler(sampler);
     let ending = outcome?;
     noted?;
     finished.map(|()| ending)

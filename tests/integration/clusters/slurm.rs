@@ -101,3 +101,21 @@ fn a_full_disk_costs_that_one_run() {
         ("done interrupted done done".into(), "1 1 1 2".into())
     );
 }
+
+/// This Slurm takes the option, but has no NVML plugin to act on it.
+#[test]
+#[ignore = "needs the test clusters: make test-clusters"]
+fn clocks_that_slurm_accepts_and_does_not_set_fail_the_run() {
+    let mut site = Site::new(
+        Slurm,
+        "command: [touch, ran]\nparameters: {gpus: 1, gpu_clock: 85%, gpu_memory_clock: max}",
+        "",
+    );
+    let project = &mut site.project;
+    project.write("site.yaml", "extends: slurm\ngpu_freq: true");
+    crate::energy::add_gpus(project, "0");
+    project.vbsweep(&["generate", "grid.yaml", "--cluster", "site.yaml"]).exits(0);
+    project.vbsweep(&["submit", "--wait"]).exits(1).says("did not take them");
+    assert!(!project.path("ran").exists());
+    assert!(project.vbsweep(&["doctor"]).exits(0).stdout.contains("slurm answers"));
+}

@@ -4,8 +4,8 @@
 
 use anyhow::{Result, bail};
 
+use super::nvml;
 use crate::diagnostic::counted;
-use crate::energy::nvml;
 
 #[derive(Debug, PartialEq)]
 pub struct Gpus {
@@ -27,7 +27,7 @@ pub struct Visible {
     /// Whether the driver vouches for any; a left-over variable is no GPU.
     pub confirmed: bool,
     /// Why there are no more.
-    why: String,
+    pub why: String,
     is_listed: bool,
 }
 

@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""The cost of measuring: vbsweep's sampler beside CodeCarbon, while nothing else happens.
+
+Both read the same stand-in node (two sockets with memory, four GPUs) at the same interval.
+Stand-ins answer at once, so the time that a real driver takes is in neither figure.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SETTLING_SECONDS = 15
+CODECARBON = """
+import functools, sys, time
+from codecarbon import OfflineEmissionsTracker
+from codecarbon.core import cpu
+from codecarbon.external.hardware import CPU
+
+scratch, interval, seconds = sys.argv[1], float(sys.argv[2]), float(sys.argv[3])
+rapl = f"{scratch}/sys/class/powercap"
+# It has no setting for where RAPL is.
+cpu.is_rapl_available = functools.partial(cpu.is_rapl_available, rapl)
+CPU.__init__.__defaults__ = tuple(
+    rapl if "powercap" in str(default) else default for default in CPU.__init__.__defaults__
+)
+tracker = OfflineEmissionsTracker(
+    country_iso_code="LUX", output_dir=scratch, log_level="error",
+    measure_power_secs=interval, rapl_include_dram=True,
+)
+tracker.start()
+print("CodeCarbon reads:", tracker._hardware, flush=True)
+time.sleep(seconds)
+tracker.stop()
+"""
+
+
+def make_node(scratch: Path) -> dict[str, str]:
+    zones = {"0": "package-0", "0:0": "dram", "1": "package-1", "1:0": "dram"}
+    for zone, name in zones.items():
+        folder = scratch / "sys/class/powercap" / f"intel-rapl:{zone}"
+        folder.mkdir(parents=True)
+        files = {"name": name, "energy_uj": 1_000_000, "max_energy_range_uj": 262_143_328_850}
+        for file, value in files.items():
+            (folder / file).write_text(f"{value}\n", encoding="utf-8")
+    source, library = ROOT / "tests/fixtures/nvml.c", scratch / "libnvidia-ml.so.1"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(scratch), "STAND_IN_GPUS": str(scratch)}
+    environment.pop("CUDA_VISIBLE_DEVICES", None)
+    return {**environment, "VBSWEEP_SYSFS": str(scratch / "sys")}
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads, those that have ended too."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def watch(name: str, command: list[str], environment: dict[str, str], seconds: float) -> None:
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+        time.sleep(SETTLING_SECONDS)
+        before = cpu_seconds(process.pid)
+        time.sleep(seconds)
+        used = cpu_seconds(process.pid) - before
+        status = Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+    if process.returncode != 0:
+        sys.exit(f"{name} failed")
+    peak_mib = int(status.split("VmHWM:")[1].split()[0]) / 1024
+    print(
+        f"{name}: {100 * used / seconds:.2f}% of a core ({used:.3f} s in {seconds:.0f} s, "
+        f"after {before:.2f} s in its first {SETTLING_SECONDS} s), peak {peak_mib:.0f} MiB",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--interval", type=float, default=0.1)
+    options = parser.parse_args()
+    lifetime = str(SETTLING_SECONDS + options.seconds + 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = make_node(Path(scratch))
+        ours = [str(ROOT / "target/release/vbsweep"), "measure", f"--trace={scratch}/trace.csv"]
+        ours += [f"--interval={options.interval}s", "--", "sleep", lifetime]
+        watch("vbsweep", ours, environment, options.seconds)
+        peer = [sys.executable, "-c", CODECARBON, scratch, str(options.interval), lifetime]
+        watch("CodeCarbon", peer, environment, options.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,162 @@
+//! `vbsweep doctor`. It only reads: no limit is tried by setting it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::output;
+use crate::energy::figures::Node;
+use crate::energy::{Component, Inventory, Measurement, Sensors, cards};
+use crate::exec::{limits, trainer};
+use crate::scheduler;
+use crate::scheduler::profile::{Cluster, Profile};
+use crate::store::files::write_lines;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The site profile that gives the TDP and the way to set limits
+    #[arg(long, value_name = "NAME|FILE", default_value = "local")]
+    cluster: String,
+    /// Print one JSON object a check
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: String,
+    ok: bool,
+    detail: String,
+}
+
+fn finding(check: impl Into<String>, result: Result<String, String>) -> Finding {
+    Finding { check: check.into(), ok: result.is_ok(), detail: result.unwrap_or_else(|why| why) }
+}
+
+pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let cluster = Profile::load(&arguments.cluster, Path::new("."))?.cluster;
+    let visible = cards::visible();
+    let cards = if visible.confirmed { visible.cards } else { Vec::new() };
+    let mut sensors = Sensors::discover(&cards);
+    sensors.probe(&Component::ALL);
+    let mut inventory = sensors.inventory;
+    if cards.is_empty() {
+        inventory.missing.insert(Component::Gpu, visible.why);
+    }
+    let mut findings =
+        Vec::from(Component::ALL.map(|component| energy(component, &inventory, &cluster)));
+    findings.push(finding("gpu limits", control(&cards, &cluster)));
+    findings.extend(trainer_and_cuda(cards.len()));
+    findings.push(finding("scheduler", schedulers()));
+    output::print(|out| match arguments.json {
+        true => write_lines(out, &findings),
+        false => Ok(findings.iter().try_for_each(|Finding { check, ok, detail }| {
+            writeln!(out, "{:4}{check:13}{detail}", if *ok { "yes" } else { "no" })
+        })?),
+    })?;
+    output::note(
+        "This is about this node. For a compute node, run it in a job, as in `srun vbsweep doctor`.",
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+fn energy(component: Component, inventory: &Inventory, cluster: &Cluster) -> Finding {
+    let result = match inventory.missing.get(&component) {
+        None => {
+            let describe = |device: &crate::energy::Device| {
+                let model =
+                    device.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+                format!("{}{model} through {}", device.id, device.method)
+            };
+            Ok(format!(
+                "measured: {}",
+                inventory.devices_of(component).map(describe).collect::<Vec<_>>().join("; ")
+            ))
+        }
+        Some(why) if component == Component::Gpu => Err(format!("unavailable: {why}")),
+        Some(why) => {
+            let unmeasured = Measurement { inventory: inventory.clone(), ..Measurement::default() };
+            let assumptions = Node::new(&unmeasured, true, cluster.hardware.cpu_tdp).assumptions();
+            let assumed = assumptions
+                .iter()
+                .find_map(|text| text.strip_prefix(&format!("{component}: ")))
+                .unwrap_or_default();
+            let remedy = if why.contains("no RAPL zones") {
+                ". A virtual machine has none; on a real one, ask for the module intel_rapl_msr"
+            } else {
+                ""
+            };
+            Err(format!("modelled at {assumed}: {why}{remedy}"))
+        }
+    };
+    finding(format!("{component} energy"), result)
+}
+
+fn control(cards: &[String], cluster: &Cluster) -> Result<String, String> {
+    let control = &cluster.gpu_control;
+    if let Some(card) = cards.iter().find(|card| limits::is_left_over(card)) {
+        return Err(format!(
+            "a killed run left limits on {card}; the next run or `vbsweep measure` undoes them"
+        ));
+    }
+    match control.privileged_command.first() {
+        _ if cards.is_empty() => Err("there is no GPU here".into()),
+        Some(program) if trainer::on_path(program).is_none() => Err(format!("the profile's `{program}` is not on the PATH")),
+        Some(program) => Ok(format!("through `{program} nvidia-smi` (not tried)")),
+        None if std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0) => Ok("through NVML, as root (not tried)".into()),
+        None if control.gpu_freq => Ok("clocks through Slurm's --gpu-freq (not tried); a power cap needs root".into()),
+        None => Err("they need root. Ask for sudo on nvidia-smi and set the profile's `privileged_command`; for clocks alone, `gpu_freq: true` may do".into()),
+    }
+}
+
+fn trainer_and_cuda(cards: usize) -> [Finding; 2] {
+    let version = trainer::find().map_err(|error| error.to_string()).and_then(|path| {
+        let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output().map_err(|error| format!("{}: {error}", path.display()))?;
+        let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
+        let line = said.lines().next().unwrap_or_default().to_owned();
+        match line.strip_prefix(&format!("vbsweep-train {}, ", crate::VERSION)) {
+            Some(devices) => Ok((path, devices.to_owned())),
+            None => Err(format!("{line}; `make build` gives a trainer of this release, and this node must see its libtorch")),
+        }
+    });
+    let cuda = match &version {
+        Ok((_, devices)) if !devices.starts_with("0 ") => Ok(devices.clone()),
+        Ok(_) if cards > 0 => Err("NVML sees a GPU but libtorch does not: it needs a CUDA build, and a driver as new as that".into()),
+        Ok(_) => Err("no device; runs use the CPU".into()),
+        Err(_) => Err("unknown without the trainer".into()),
+    };
+    [
+        finding("libtorch", version.map(|(path, _)| format!("{} loads it", path.display()))),
+        finding("cuda", cuda),
+    ]
+}
+
+fn schedulers() -> Result<String, String> {
+    let is_installed = |scheduler: &&dyn scheduler::Scheduler| {
+        trainer::on_path(scheduler.submit_command().split(' ').next().unwrap_or_default()).is_some()
+    };
+    let mut failures = Vec::new();
+    for (name, batch) in scheduler::ALL
+        .into_iter()
+        .filter(is_installed)
+        .filter_map(|scheduler| Some((scheduler.name(), scheduler.batch()?)))
+    {
+        match batch.own_jobs() {
+            Ok(jobs) => {
+                return Ok(format!(
+                    "{name} answers; you have {} in its queue",
+                    crate::diagnostic::counted(jobs, "job")
+                ));
+            }
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    Err(if failures.is_empty() {
+        "neither sbatch nor oarsub is on the PATH; `vbsweep run` needs none".into()
+    } else {
+        failures.join("; ")
+    })
+}
