@@ -1,7 +1,7 @@
 #!/bin/bash
 # The sweep cali3: 400 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=cali3_6efd1a75ce8c
+#SBATCH --job-name=cali3_e33232079e07
 #SBATCH --array=0-399
 #SBATCH --partition=gpu-l40
 #SBATCH --nodes=1
@@ -17,7 +17,7 @@
 #SBATCH --open-mode=append
 
 set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
-vbsweep_exec=(vbsweep exec sweeps/cali3/submissions/6efd1a75ce8c "$@")
+vbsweep_exec=(vbsweep exec sweeps/cali3/submissions/e33232079e07 "$@")
 trap '' USR2 # the warning signal would end this shell
 
 # The supervisor replaces this shell, so that signals reach it.

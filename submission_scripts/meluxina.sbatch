@@ -1,7 +1,7 @@
 #!/bin/bash -l
 # The sweep meluxina: 128 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=meluxina_8f7b7f68bdc7
+#SBATCH --job-name=meluxina_8b0dbc9e9127
 #SBATCH --array=0-127
 #SBATCH --account=p200000
 #SBATCH --partition=gpu
@@ -19,7 +19,7 @@
 #SBATCH --open-mode=append
 
 set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
-vbsweep_exec=(vbsweep exec sweeps/meluxina/submissions/8f7b7f68bdc7 "$@")
+vbsweep_exec=(vbsweep exec sweeps/meluxina/submissions/8b0dbc9e9127 "$@")
 trap '' USR2 # the warning signal would end this shell
 
 # The supervisor replaces this shell, so that signals reach it.

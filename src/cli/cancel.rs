@@ -9,7 +9,7 @@ use super::output;
 use super::runs::Scope;
 use crate::diagnostic::{Diagnostic, counted};
 use crate::store::files::write_lines;
-use crate::submit::{cancel, known_queue};
+use crate::submit::{cancel, known_queue, wait_until_gone};
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -32,6 +32,13 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             ),
             false => Ok(writeln!(out, "{name}: cancelled {}", counted(jobs.len(), "job"))?),
         })?;
+        let ending = wait_until_gone(&sweep, &Vec::from_iter(jobs.iter().map(|(job, _)| job)));
+        if ending > 0 {
+            output::note(&format!(
+                "still ending: {}; `vbsweep submit` cannot send their runs yet",
+                counted(ending, "job")
+            ));
+        }
         let others = runs().filter(|(_, run)| !chosen.has(run)).count();
         if others > 0 {
             output::warn(

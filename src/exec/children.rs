@@ -2,10 +2,10 @@
 //!
 //! Each has a process group of its own, so that whatever it starts can be stopped with it.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,7 @@ pub enum Message {
 
 pub struct Children {
     groups: Vec<Pid>,
+    watchdogs: Vec<Child>,
     pub sender: Sender<Message>,
     receiver: Receiver<Message>,
     oom_kills: Option<i64>,
@@ -56,7 +57,7 @@ impl Children {
         // Orphans become this process's children, so that their CPU time is still counted.
         let _ = prctl::set_child_subreaper(true);
         let (sender, receiver) = mpsc::channel();
-        Self { groups: Vec::new(), sender, receiver, oom_kills: oom_kills() }
+        Self { groups: Vec::new(), watchdogs: Vec::new(), sender, receiver, oom_kills: oom_kills() }
     }
 
     #[allow(unsafe_code)]
@@ -68,6 +69,18 @@ impl Children {
             .spawn()
             .with_context(|| format!("cannot start `{}`", command.get_program().display()))?;
         self.groups.push(Pid::from_raw(child.id() as i32));
+        // Its input ends when the supervisor dies, even of SIGKILL. The kernel's own signal on
+        // that reaches only the child itself, and not what a wrapper script has started.
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", "read -r _ || kill -s KILL -- \"-$0\"", &child.id().to_string()]);
+        self.watchdogs.extend(
+            watchdog
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .spawn(),
+        );
         Ok(child)
     }
 
@@ -159,6 +172,10 @@ impl Children {
 impl Drop for Children {
     fn drop(&mut self) {
         self.signal(Signal::SIGKILL);
+        for mut watchdog in self.watchdogs.drain(..) {
+            let _ = watchdog.stdin.take().map(|mut input| input.write_all(b"\n"));
+            let _ = watchdog.wait();
+        }
     }
 }
 

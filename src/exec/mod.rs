@@ -2,6 +2,7 @@
 //! however the program ends.
 
 mod children;
+mod claiming;
 mod command;
 pub mod follower;
 mod leader;
@@ -28,16 +29,16 @@ use crate::run::support::unsupported;
 use crate::run::{Format, Run};
 use crate::scheduler::batch::{Batch, Termination};
 use crate::scheduler::{self, Scheduler};
-use crate::store::attempt::RunFolder;
 use crate::store::claim::Claim;
-use crate::store::queue::Queue;
-use crate::store::state::RunState;
 use crate::store::submission::{Submission, Warning};
 use crate::store::sweep::Sweep;
 use crate::units::Timestamp;
 use leader::{Crew, Leader};
 use signals::Stop;
 use watch::Watch;
+
+/// How much later than its program a supervisor may get a signal that was sent to both.
+const SIGNAL_DELAY: Duration = Duration::from_millis(300);
 
 /// What the supervisor has to tell the user.
 pub enum News<'a> {
@@ -135,9 +136,8 @@ impl Supervisor {
         let (batch, job) = self.batch_job()?;
         match self.stop.signal()? {
             signals::WARNING => Some(Termination::TimeLimit),
-            nix::sys::signal::SIGTERM => {
-                Some(batch.termination(job)).filter(|why| *why != Termination::Other)
-            }
+            nix::sys::signal::SIGTERM => Some(batch.termination(job))
+                .filter(|why| matches!(why, Termination::Signalled | Termination::TimeLimit)),
             _ => None,
         }
     }
@@ -162,11 +162,8 @@ impl Supervisor {
         let mut fingerprint =
             self.submission.header.terms.fingerprint(run, &self.sweep.manifest.grid_folder);
         let outcome = self.carry_out(position, &claim, crew, &mut fingerprint, tell);
-        let verdict = self.after_stop(
-            run,
-            &claim,
-            outcome.unwrap_or_else(|error| Status::Failed.because(format!("{error:#}"))),
-        );
+        let verdict = outcome.unwrap_or_else(|error| Status::Failed.because(format!("{error:#}")));
+        let verdict = self.after_stop(run, &claim, self.unless_job_is_ending(run, verdict));
         let record = Record {
             format: Format,
             vbsweep_version: crate::VERSION.to_owned(),
@@ -191,48 +188,6 @@ impl Supervisor {
         Ok(Some(record.verdict.status))
     }
 
-    /// The inner error is the status of a run that needs no attempt now.
-    fn claim(&self, run: &Run, folder: &RunFolder) -> Result<Result<Claim, Status>> {
-        let mut state = RunState::read(folder, &Queue::default(), None);
-        if state.verdict.status == Status::Running && state.job().is_some() {
-            state = RunState::read(folder, &Queue::read(&self.sweep), None);
-        }
-        let status = state.verdict.status;
-        let header = &self.submission.header;
-        let is_rerun =
-            status == Status::Done && header.reruns.get(&run.run_id) >= Some(&state.attempts);
-        // A requeued job does not try again what has failed in it.
-        let failed_here = state.record.is_some()
-            && !status.is_unfinished()
-            && self
-                .job
-                .as_ref()
-                .zip(state.job())
-                .is_some_and(|(own, last)| own.array == last.array);
-        if matches!(status, Status::Done | Status::Running) && !is_rerun || failed_here {
-            return Ok(Err(status));
-        }
-        let terms = &header.terms;
-        let Some(claim) = Claim::take(
-            folder,
-            state.attempts + 1,
-            &terms.cluster,
-            self.job.clone(),
-            terms.resources.exclusive,
-        )?
-        else {
-            return Ok(Err(Status::Running));
-        };
-        if is_rerun {
-            folder.retire()?;
-        }
-        // The predecessor may have published between the first look and the claim.
-        let is_done = folder
-            .record()
-            .is_ok_and(|record| record.is_some_and(|record| record.verdict.status == Status::Done));
-        Ok(if is_done { Err(Status::Done) } else { Ok(claim) })
-    }
-
     fn carry_out(
         &self,
         position: usize,
@@ -247,6 +202,14 @@ impl Supervisor {
         let wishes = unsupported(run, &header.terms.resources);
         if !wishes.is_empty() {
             bail!("this version of vbsweep does not support {}", wishes.join(", "));
+        }
+        if run.program() == Program::Command {
+            claiming::check_checkpoint(
+                &self.sweep.run_folder(&run.run_id),
+                &claim.attempt,
+                fingerprint.digest(),
+                &files.journal,
+            )?;
         }
         // A job with one run is left to the scheduler's own limit, which can be raised while it runs.
         let walltime =
@@ -266,6 +229,26 @@ impl Supervisor {
         self.setup_failed
             .as_ref()
             .map_or(Ok(()), |line| bail!("a line of `setup` or `stage` failed: {line}"))
+    }
+
+    /// A scheduler signals a command before its supervisor, and the command may then exit at
+    /// once, even with 0. So its own word counts only if the job is seen to go on.
+    fn unless_job_is_ending(&self, run: &Run, verdict: Verdict) -> Verdict {
+        let is_own_word =
+            run.command.is_some() && matches!(verdict.status, Status::Done | Status::Failed);
+        let Some((batch, job)) = self.batch_job().filter(|_| is_own_word) else { return verdict };
+        let is_ending =
+            matches!(batch.termination(job), Termination::TimeLimit | Termination::Ended);
+        let deadline = Instant::now() + if is_ending { SIGNAL_DELAY * 10 } else { SIGNAL_DELAY };
+        let is_terminated = || self.stop.signal() == Some(nix::sys::signal::SIGTERM);
+        while Instant::now() < deadline && !is_terminated() {
+            std::thread::sleep(children::TICK / 5);
+        }
+        if is_ending || is_terminated() {
+            Status::Interrupted.because("stopped by SIGTERM")
+        } else {
+            verdict
+        }
     }
 
     /// A run that its job's end has stopped is paused while it has requeues left.

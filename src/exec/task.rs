@@ -25,7 +25,7 @@ use crate::store::submission::Terms;
 use crate::store::sweep::Sweep;
 
 pub struct Files {
-    journal: Journal,
+    pub journal: Journal,
     log: File,
 }
 

@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, counted};
 use crate::run::Run;
 use crate::run::identity::RunId;
 use crate::run::status::Status;
+use crate::store::queue::Queue;
 use crate::store::submission::Terms;
 use crate::store::sweep::{Pin, Sweep};
 use crate::workload::inputs::Request;
@@ -34,6 +35,9 @@ pub fn check(
     pins: &[Pin],
     policy: Stale,
 ) -> Result<Vec<RunId>> {
+    if policy != Stale::Keep {
+        check_queued(sweep, groups, grid_folder)?;
+    }
     let started: HashSet<RunId> = sweep.started()?.into_iter().collect();
     let changes = |terms: &Terms, run: &Run| {
         let record = sweep
@@ -68,4 +72,28 @@ pub fn check(
         Stale::Rerun => Ok(ids),
         _ => Ok(Vec::new()),
     }
+}
+
+/// A job keeps the resources that it was sent with, so its result would be stale when it came.
+fn check_queued(sweep: &Sweep, groups: &[(Terms, Vec<&Run>)], grid_folder: &Path) -> Result<()> {
+    let queue = Queue::read(sweep);
+    let changes = |terms: &Terms, run: &Run| {
+        let sent =
+            queue.terms.get(&queue.job_of(&run.run_id).filter(|job| job.state.is_live())?.name)?;
+        let changes = sent
+            .fingerprint(run, &sweep.manifest.grid_folder)
+            .changes(&terms.fingerprint(run, grid_folder));
+        (!changes.is_empty()).then(|| changes.join("; "))
+    };
+    let Some(changes) =
+        groups.iter().find_map(|(terms, runs)| runs.iter().find_map(|run| changes(terms, run)))
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "{} has jobs in the queue that were sent under other conditions: {changes}",
+        sweep.root.display()
+    );
+    let help = "`vbsweep cancel` them first, use `--out` for a new folder, or `--stale keep` if the change cannot affect them";
+    Err(Diagnostic::new(message).help(help).into())
 }

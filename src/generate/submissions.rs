@@ -85,6 +85,7 @@ impl<'a> Drafter<'a> {
             sweep: self.name.to_owned(),
             packing: packing.min(runs.len()),
             tag: tag.map(str::to_owned),
+            relative_root: Some(PathBuf::from(root)).filter(|root| root.is_relative()),
             reruns: runs
                 .iter()
                 .filter_map(|run| Some((run.run_id.clone(), *reruns.get(&run.run_id)?)))

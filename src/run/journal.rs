@@ -34,6 +34,8 @@ pub enum Event {
         host: String,
     },
     Inventory(Inventory),
+    /// A digest of a command's fingerprint.
+    Conditions(String),
     Idle(Usage),
     Locks(BTreeMap<String, Clocks>),
     Energy(Slice),
@@ -121,6 +123,8 @@ pub struct Summary {
     pub history: Vec<Metrics>,
     pub notes: Vec<String>,
     pub failure: Option<Verdict>,
+    #[serde(skip)]
+    pub conditions: Option<String>,
     pub resumed: Option<Point>,
     /// The mark of the last checkpoint.
     pub saved: Option<u64>,
@@ -171,6 +175,7 @@ impl Summary {
         match event {
             Event::Opened { host, .. } => self.host = host,
             Event::Inventory(inventory) => self.measurement.inventory = inventory,
+            Event::Conditions(digest) => self.conditions = Some(digest),
             Event::Idle(usage) => self.measurement.idle = Some(usage),
             Event::Locks(locks) => self.measurement.locks = locks,
             Event::Energy(slice) => self.measurement.add(slice),

@@ -12,7 +12,7 @@ use super::Format;
 use crate::units::Timestamp;
 
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
-const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(600);
+pub const HEARTBEAT_PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,6 +1,6 @@
 //! What vbsweep needs of a batch system: from the login node, and from inside a job.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub trait Batch: Sync {
     /// A command that runs `words` on another node of the current job.
     fn remote(&self, host: &str, resources: &Resources, words: &[String]) -> Command;
 
-    /// Why `job` has just been sent SIGTERM.
+    /// What a SIGTERM to `job` means at this moment.
     fn termination(&self, job: &JobId) -> Termination;
 
     /// Has `job`, which has run for `elapsed`, start again. Returns the status to exit with.
@@ -55,6 +55,8 @@ pub struct Job {
     pub index: usize,
     pub name: String,
     pub state: JobState,
+    /// Where it was submitted from.
+    pub folder: Option<PathBuf>,
     pub cluster: Option<String>,
 }
 
@@ -86,8 +88,9 @@ pub enum Termination {
     /// The job itself goes on: the signal was a warning.
     Signalled,
     TimeLimit,
-    /// Cancelled, pre-empted or not known. What happens next is not for the job to decide.
-    Other,
+    /// Cancelled or pre-empted. What happens next is not for the job to decide.
+    Ended,
+    Unknown,
 }
 
 pub(super) fn call(command: &mut Command) -> Result<Output> {

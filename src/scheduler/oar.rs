@@ -47,6 +47,15 @@ impl Scheduler for Oar {
                 "set `exclusive: true`, or select nodes with `properties`",
             );
         }
+        let job_seconds =
+            resources.walltime.map(|run| run.0 * resources.runs_per_job.unwrap_or(1) as f64);
+        if resources.max_requeues > Some(0) && job_seconds.is_some_and(|seconds| seconds < 70.0) {
+            return refuse(
+                "max_requeues",
+                "OAR resubmits only a job that has run for over a minute",
+                "use a `walltime` of 70s or more",
+            );
+        }
         // OAR reads its directives from every line of a script, not only from the top.
         let texts = [
             ("setup", &resources.setup),

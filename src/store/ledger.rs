@@ -30,7 +30,7 @@ impl Attempt {
                 .map_while(|node| Summary::read_split(&attempt.journal(node), mark).ok())
                 .unzip();
             if mark.is_none() {
-                ledger.lost.push(work(before));
+                ledger.lost.extend((!before.is_empty()).then(|| work(before)));
                 continue;
             }
             chain = before.first().and_then(|node| node.resumed);

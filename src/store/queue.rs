@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::files;
-use super::submission::{self, Header, Reruns, Submission};
+use super::submission::{self, Header, Reruns, Submission, Terms};
 use super::sweep::Sweep;
 use crate::run::Format;
 use crate::run::identity::RunId;
@@ -50,6 +50,8 @@ pub struct Queue {
     by_run: HashMap<RunId, usize>,
     /// The finished runs that a live job will run again.
     reruns: Reruns,
+    /// What each live job asked for, by its name.
+    pub terms: HashMap<String, Terms>,
     /// Why the scheduler gave no answer. Then no job is known to be live, or to be dead.
     pub silence: Option<anyhow::Error>,
 }
@@ -101,11 +103,25 @@ impl Queue {
             else {
                 continue;
             };
+            let relative_root =
+                submission.as_ref().and_then(|submission| submission.header.relative_root.as_ref());
+            let own_root = relative_root
+                .zip(job.folder.as_ref())
+                .map(|(root, folder)| folder.join(root).canonicalize().ok());
+            if own_root.is_some_and(|root| root != sweep.root.canonicalize().ok()) {
+                continue;
+            }
             let runs: Vec<RunId> = runs.iter().map(|run| run.run_id.clone()).collect();
             let reruns = submission.iter().filter(|_| job.state.is_live()).flat_map(|submission| {
                 runs.iter().filter_map(|run| submission.header.reruns.get_key_value(run))
             });
             queue.reruns.extend(reruns.map(|(run, attempt)| (run.clone(), *attempt)));
+            if let Some(submission) = submission.as_ref().filter(|_| job.state.is_live()) {
+                queue
+                    .terms
+                    .entry(job.name.clone())
+                    .or_insert_with(|| submission.header.terms.clone());
+            }
             queue.by_id.insert(job.id.clone(), queue.jobs.len());
             queue.by_run.extend(runs.iter().map(|run| (run.clone(), queue.jobs.len())));
             queue.jobs.push((job, runs));

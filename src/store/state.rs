@@ -122,6 +122,20 @@ impl RunState {
     /// `job` is the one that `queue` has for this run, where that matters.
     pub fn read(folder: &RunFolder, queue: &Queue, job: Option<&Job>) -> Self {
         let (evidence, now) = (Evidence::gather(folder), Timestamp::now());
+        // A packed job that lives on has already had its turn at a run that was tried again since.
+        let ran_in = |job: &Job, number| {
+            folder
+                .attempt(number)
+                .owner()
+                .and_then(|owner| owner.job)
+                .is_some_and(|ran| ran.array == job.array)
+        };
+        let had_its_turn = |job: &&Job| {
+            job.state.is_live()
+                && (1..evidence.attempts).any(|number| ran_in(job, number))
+                && !ran_in(job, evidence.attempts)
+        };
+        let job = job.filter(|job| !had_its_turn(job));
         match evidence
             .living_owner()
             .map_or(Life::Unknown, |owner| liveness::life(owner, queue, now))

@@ -68,6 +68,10 @@ pub struct Header {
     pub packing: usize,
     /// Makes the hash, and so the jobs' name, unique to one call of the scheduler.
     pub tag: Option<String>,
+    /// For a script with relative paths, which is the same in every copy of a project: the
+    /// sweep's folder, from where the script is submitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relative_root: Option<PathBuf>,
     /// Finished runs to run again, each with the attempt that finished it. A result is set
     /// aside only when its rerun starts.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -203,3 +203,20 @@ pub fn cancel<'q>(
     }
     Ok(chosen)
 }
+
+/// Cancelling takes a while, and until then `submit` would take the runs for queued.
+/// Returns how many of `jobs` have still not ended.
+pub fn wait_until_gone(sweep: &Sweep, jobs: &[&Job]) -> usize {
+    let deadline = std::time::Instant::now() + Duration::from_secs(45);
+    loop {
+        let queue = Queue::read(sweep);
+        let live = jobs
+            .iter()
+            .filter(|job| queue.job(&job.id).is_some_and(|job| job.state.is_live()))
+            .count();
+        if live == 0 || std::time::Instant::now() > deadline {
+            return live;
+        }
+        std::thread::sleep(PAUSE_BETWEEN_LOOKS);
+    }
+}

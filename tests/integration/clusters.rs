@@ -115,6 +115,7 @@ on_both!(
     a_cancelled_job_is_not_requeued_and_is_sent_again_once,
     a_refusal_gives_the_schedulers_words_and_what_is_queued,
     max_parallel_holds_across_the_sweep,
+    a_job_belongs_to_the_sweep_and_the_conditions_that_it_was_sent_for,
 );
 
 fn a_sweep_with_a_failure_two_kills_and_a_cancel_ends_with_24_correct_rows(scheduler: Scheduler) {
@@ -318,5 +319,29 @@ fn max_parallel_holds_across_the_sweep(scheduler: Scheduler) {
     assert!(
         at_once.len() == 6 && at_once.iter().all(|count| count == "1" || count == "2"),
         "{at_once:?}"
+    );
+}
+
+fn a_job_belongs_to_the_sweep_and_the_conditions_that_it_was_sent_for(scheduler: Scheduler) {
+    let hold = if scheduler == Scheduler::Slurm { "--begin=now+1hour" } else { "--hold" };
+    let site =
+        Site::new(scheduler, &format!("command: [date]\nresources: {{directives: [{hold}]}}"), "");
+    let generate = "for copy in a b; do mkdir $copy; (cd $copy; ../vbsweep generate ../grid.yaml --relative-paths); done; cd a";
+    site.shell(
+        &format!("{generate}; sbatch sweeps/s/submit.sbatch"),
+        &format!("{generate}; oarsub -S ./sweeps/s/submit.oar"),
+    )
+    .exits(0);
+    let project = &site.project;
+    assert_eq!(project.vbsweep(&["cancel", "b/sweeps/s"]).exits(0).stdout, "s: cancelled 0 jobs\n");
+    assert_eq!(project.vbsweep(&["status", "a/sweeps/s"]).exits(0).stdout, "s: 1 waiting\n");
+    project
+        .vbsweep(&["generate", "grid.yaml", "--out", "a/sweeps/s", "--set", "cpus=2"])
+        .exits(2)
+        .says("jobs in the queue that were sent under other conditions");
+    project.vbsweep(&["cancel", "a/sweeps/s"]).exits(0);
+    assert_eq!(
+        project.vbsweep(&["submit", "a/sweeps/s", "--dry-run"]).exits(0).stdout,
+        "s: would send 1 run in 1 job\n"
     );
 }

@@ -128,3 +128,31 @@ fn the_commands_for_one_run_find_it_by_the_start_of_its_id() {
     project.vbsweep(&["show", "r"]).exits(2).says("could be");
     project.vbsweep(&["submit"]).exits(2).says("vbsweep run");
 }
+
+#[test]
+fn a_failed_retry_is_failed_while_the_job_of_its_first_attempt_lives_on() {
+    let project = project(ENQUEUE, "");
+    project.write("script.sh", "exit 1");
+    let name = project
+        .read("sweeps/s/submit.sbatch")
+        .split("--job-name=")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap()
+        .to_owned();
+    project.write("queue", format!("5_0|RUNNING|{name}\n"));
+    for array in ["5", "6"] {
+        let mut job = project.command("bash", &["sweeps/s/submit.sbatch"]);
+        crate::support::finish(
+            job.env("SLURM_ARRAY_JOB_ID", array).env("SLURM_ARRAY_TASK_ID", "0"),
+        )
+        .exits(1);
+    }
+    let rows = project.rows();
+    assert_eq!(
+        (column(&rows, "status"), column(&rows, "attempts")),
+        ("failed pending pending".into(), "2 0 0".into())
+    );
+}

@@ -115,7 +115,7 @@ fn kill_supervisor(project: &Project) -> Value {
 
 #[test]
 fn a_killed_supervisor_takes_its_program_along_and_its_energy_is_recovered() {
-    let project = Project::with_script(&format!("echo $$ >pid; {WAITS}"), "[1]", "");
+    let project = Project::with_script(&format!("(echo $BASHPID >pid; {WAITS}); true"), "[1]", "");
     let row = kill_supervisor(&project);
     assert_eq!(
         (&row["status"], &row["reason"]),
@@ -215,4 +215,32 @@ fn a_second_ctrl_c_kills_a_program_that_ignores_the_first() {
     signal(&job, Signal::SIGINT);
     job.wait().unwrap();
     assert!(number(&project.rows()[0], "wasted_s") < 60.0);
+}
+
+#[test]
+fn an_attempt_that_withdrew_beside_a_result_does_not_block_a_rerun() {
+    let project = Project::with_script("echo $1 >>ran", "[1]", "");
+    let row = project.run(&[], 0).remove(0);
+    project.write(
+        &run_file(&row, "attempt-2/owner"),
+        project.read(&run_file(&row, "attempt-1/owner")),
+    );
+    let rows = project.run(&["--rerun"], 0);
+    assert_eq!(
+        (project.read("ran"), column(&rows, "attempts"), column(&rows, "wasted_s")),
+        ("1\n1\n".into(), "3".into(), "0.0".into())
+    );
+}
+
+#[test]
+fn a_command_finds_its_checkpoint_only_under_the_same_resources() {
+    let project = Project::with_script(
+        "mkdir $VBSWEEP_CHECKPOINT_DIR && echo fresh >>seen || echo found >>seen; exit 1",
+        "[1]",
+        "",
+    );
+    for cpus in ["cpus=1", "cpus=1", "cpus=8"] {
+        project.run(&["--set", cpus], 1);
+    }
+    assert_eq!(project.read("seen"), "fresh\nfound\nfresh\n");
 }

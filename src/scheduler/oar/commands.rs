@@ -157,6 +157,7 @@ fn read_job(id: String, job: &Value) -> Option<Job> {
         index,
         name: show(&job["name"]),
         state,
+        folder: job["launchingDirectory"].as_str().map(Into::into),
         cluster: None,
         id,
     })

@@ -45,7 +45,7 @@ impl Batch for Slurm {
                 "--array",
                 "--all",
                 "--states=all",
-                "--format=%i|%T|%j",
+                "--format=%i|%T|%j|%Z",
                 &names,
             ]))?;
             // Many sites keep no accounts. Then an ended job's cause is unknown, and no more.
@@ -58,7 +58,7 @@ impl Batch for Slurm {
                 "--parsable2",
                 "--allocations",
                 "--allusers",
-                "--format=JobID,State,JobName",
+                "--format=JobID,State,JobName,WorkDir",
                 &names,
                 &since,
             ];
@@ -170,7 +170,8 @@ impl Batch for Slurm {
         match answer.unwrap_or_default().trim().split_once('|') {
             Some(("TIMEOUT", _) | (_, "TimeLimit")) => Termination::TimeLimit,
             Some(("RUNNING", _)) => Termination::Signalled,
-            _ => Termination::Other,
+            Some(("COMPLETING" | "CANCELLED" | "PREEMPTED" | "PENDING", _)) => Termination::Ended,
+            _ => Termination::Unknown,
         }
     }
 
@@ -207,11 +208,13 @@ fn read_receipt(output: &Output) -> Result<Receipt, Rejection> {
     }
 }
 
-/// Lines of `ID|STATE|NAME`, where an id is `7_3` or `7_[0-1,4-9%2]`.
+/// Lines of `ID|STATE|NAME|FOLDER`, where an id is `7_3` or `7_[0-1,4-9%2]`.
 fn read_jobs<'a>(lines: &'a str, cluster: Option<&'a str>) -> impl Iterator<Item = Job> + 'a {
     let of_line = move |line: &'a str| {
         let (id, rest) = line.trim().split_once('|')?;
         let ((array, tasks), (state, name)) = (id.split_once('_')?, rest.split_once('|')?);
+        let (name, folder) =
+            name.split_once('|').map_or((name, None), |(name, folder)| (name, Some(folder)));
         let array: u64 = array.parse().ok()?;
         Some(task_indices(tasks)?.into_iter().map(move |index| {
             let id = format!("{array}_{index}");
@@ -221,6 +224,7 @@ fn read_jobs<'a>(lines: &'a str, cluster: Option<&'a str>) -> impl Iterator<Item
                 array,
                 index,
                 name: name.to_owned(),
+                folder: folder.map(Into::into),
                 cluster: cluster.map(str::to_owned),
             }
         }))

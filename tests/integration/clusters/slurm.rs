@@ -119,3 +119,18 @@ fn clocks_that_slurm_accepts_and_does_not_set_fail_the_run() {
     assert!(!project.path("ran").exists());
     assert!(project.vbsweep(&["doctor"]).exits(0).stdout.contains("slurm answers"));
 }
+
+#[test]
+#[ignore = "needs the test clusters: make test-clusters"]
+fn a_cancelled_command_that_exits_with_0_at_once_is_not_done() {
+    let site = Site::with_script(
+        Slurm,
+        "trap 'exit 0' TERM; echo $1 >>ran; sleep 600 & wait",
+        &format!("{:?}", Vec::from_iter(0..24)),
+        "",
+    );
+    site.project.vbsweep(&["submit"]).exits(0);
+    wait_until(|| site.project.read("ran").lines().count() == 24);
+    site.project.vbsweep(&["cancel"]).exits(0);
+    assert_eq!(column(&site.watch_to_the_end(), "status"), ["cancelled"; 24].join(" "));
+}
