@@ -33,7 +33,8 @@ tracker = OfflineEmissionsTracker(
     measure_power_secs=interval, rapl_include_dram=True,
 )
 tracker.start()
-print("CodeCarbon reads:", tracker._hardware, flush=True)
+print("CodeCarbon reads", tracker._hardware, flush=True)
+assert "Rapl" in str(tracker._hardware) and str(tracker._hardware).count("Stand-in") == 4
 time.sleep(seconds)
 tracker.stop()
 """
@@ -48,8 +49,12 @@ def make_node(scratch: Path) -> dict[str, str]:
         for file, value in files.items():
             (folder / file).write_text(f"{value}\n", encoding="utf-8")
     source, library = ROOT / "tests/fixtures/nvml.c", scratch / "libnvidia-ml.so.1"
-    subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source], check=True)
+    flags = ["-O2", "-DNO_OLD_CARD", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, "-o", library, source], check=True)
     environment = {**os.environ, "LD_LIBRARY_PATH": str(scratch), "STAND_IN_GPUS": str(scratch)}
+    # CodeCarbon looks for GPUs only if this program runs.
+    (scratch / "nvidia-smi").symlink_to("/bin/true")
+    environment["PATH"] = f"{scratch}:{environment['PATH']}"
     environment.pop("CUDA_VISIBLE_DEVICES", None)
     return {**environment, "VBSWEEP_SYSFS": str(scratch / "sys")}
 

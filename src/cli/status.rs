@@ -45,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let sweeps = arguments.scope.resolve()?;
     let (mut pace, mut shown) = (Pace::new(), String::new());
     loop {
-        let (mut text, mut under_way, mut has_unsent) = (String::new(), false, false);
+        let (mut text, mut under_way, mut to_go_on) = (String::new(), false, None);
         for (sweep, chosen) in &sweeps {
             let queue = Queue::read(sweep);
             if let Some(error) = &queue.silence {
@@ -62,24 +62,26 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             text += &describe(sweep, &table);
             under_way |= table.rows.iter().any(|row| row.progress.is_under_way());
             let is_unsent = |status| !matches!(status, Status::Done | Status::Failed);
-            has_unsent |= !sweep.manifest.cluster.scheduler().is_local()
-                && table
-                    .rows
-                    .iter()
-                    .any(|row| is_unsent(row.progress.status) && !row.progress.is_under_way());
+            if table
+                .rows
+                .iter()
+                .any(|row| is_unsent(row.progress.status) && !row.progress.is_under_way())
+            {
+                to_go_on = Some(if sweep.manifest.cluster.scheduler().is_local() {
+                    "run GRID"
+                } else {
+                    "submit"
+                });
+            }
         }
         if text != shown {
             output::print(|out| Ok(out.write_all(text.as_bytes())?))?;
             shown = text;
         }
         if !arguments.watch || !under_way {
-            let next = if has_unsent {
-                "submit"
-            } else if under_way {
-                "status --watch"
-            } else {
-                "collect"
-            };
+            let next = if under_way { "status --watch" } else { "collect" };
+            let next =
+                to_go_on.filter(|command| !under_way || *command == "submit").unwrap_or(next);
             if !arguments.json {
                 output::note(&format!("next: vbsweep {next}"));
             }

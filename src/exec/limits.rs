@@ -65,6 +65,8 @@ fn undo(uuid: &str, control: &GpuControl) -> Result<()> {
 pub struct HeldLimits<'a> {
     control: &'a GpuControl,
     changed: Vec<&'a str>,
+    /// In milliwatts, as read back.
+    caps: Vec<(&'a str, u32)>,
     locks: BTreeMap<String, Clocks>,
     /// The job step for whose sake Slurm holds the clocks.
     step: Option<Child>,
@@ -86,7 +88,13 @@ impl<'a> HeldLimits<'a> {
             }
             ensure!(!undo_file(uuid)?.exists(), "another run holds limits on {uuid}");
         }
-        let mut held = Self { control, changed: Vec::new(), locks: BTreeMap::new(), step: None };
+        let mut held = Self {
+            control,
+            changed: Vec::new(),
+            caps: Vec::new(),
+            locks: BTreeMap::new(),
+            step: None,
+        };
         if limits.is_empty() {
             return Ok(held);
         }
@@ -119,6 +127,7 @@ impl<'a> HeldLimits<'a> {
         note(Clocks::default())?;
         self.changed.push(uuid);
         power.map_or(Ok(()), |milliwatts| card.set_power_limit(milliwatts))?;
+        self.caps.extend(power.map(|_| card.power_limit()).transpose()?.map(|cap| (uuid, cap)));
         note(locked)?;
         card.lock(locked).inspect_err(|_| {
             // Whoever may not lock may not unlock either, and must not leave a debt that blocks later runs.
@@ -177,11 +186,24 @@ impl<'a> HeldLimits<'a> {
         std::mem::take(&mut self.changed).into_iter().filter_map(failure).collect()
     }
 
-    /// Gives a failure if a clock was seen above its lock. What cannot be put back is noted,
+    /// Gives a failure if a limit has not held. What cannot be put back is noted,
     /// but costs the run nothing: its figures are right.
     pub fn release(mut self, journal: &Journal) -> Option<Verdict> {
+        let cap_now =
+            |uuid| Card::open(uuid, self.control).and_then(|card| card.power_limit()).ok();
+        let changed = self
+            .caps
+            .iter()
+            .find(|(uuid, cap)| cap_now(uuid).is_some_and(|now| now != *cap))
+            .copied();
         for failure in self.put_back() {
             let _ = journal.append(&Event::Note(failure));
+        }
+        if let Some((uuid, _)) = changed {
+            return Some(
+                Status::Failed
+                    .because(format!("the power cap of {uuid} was changed during the run")),
+            );
         }
         let seen = (!self.locks.is_empty())
             .then(|| journal.summary().ok()?.measurement.usage(|_| true))??

@@ -9,6 +9,7 @@ use super::expand::Space;
 use super::matcher::Matcher;
 use super::resources::ResourceSettings;
 use crate::diagnostic::{Checked, Diagnostic, counted, nearest, unknown};
+use crate::energy::Component;
 use crate::energy::controls::Limits;
 use crate::run::Run;
 use crate::run::parameters::Program;
@@ -189,6 +190,14 @@ pub fn runs(grid: &Grid) -> Vec<Diagnostic> {
             Diagnostic::new("a run with `gpus: 0` and a power cap or a clock will fail")
                 .help("exclude those runs"),
         );
+    }
+    let requires_rapl = grid.profiling.require.iter().any(|component| *component != Component::Gpu);
+    if requires_rapl
+        && !grid.cluster.scheduler().is_local()
+        && grid.resources.iter().any(|resources| !resources.exclusive)
+    {
+        let message = "`energy.require` ensures a sensor, but on a shared node a run gets only a modelled share of it";
+        warnings.push(Diagnostic::new(message).help("set `exclusive: true` under `resources`"));
     }
     let mut requests = grid.runs.iter().zip(&grid.resources);
     if !grid.cluster.scheduler().is_local()

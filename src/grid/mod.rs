@@ -177,7 +177,11 @@ fn profile(
 
 /// The name becomes a folder and a job name.
 fn name(document: &Document, path: &Path) -> Checked<String> {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_. +".contains(c);
+    let is_plain = |c: char| {
+        c.is_alphanumeric()
+            || "-_. +".contains(c)
+            || !(c.is_ascii() || c.is_control() || c.is_whitespace())
+    };
     let Some(node) = document.get("name") else {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         return Ok(stem.replace(|c| !is_plain(c) || c == '.', "_"));

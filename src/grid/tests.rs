@@ -412,3 +412,18 @@ fn aliases_that_expand_to_gigabytes_are_refused() {
             .contains("with aliases expanded")
     );
 }
+
+#[test]
+fn a_key_that_cannot_do_what_it_seems_to_gets_a_warning() {
+    for (text, words) in [
+        ("matrix: {epochs: [1, 5], max_steps: [3]}", "`max_steps` replaces `epochs`"),
+        ("matrix: {tpu_cores: [512]}", "no effect on a GPU"),
+        ("matrix: {gpus: [0], power_cap: [70%]}", "will fail"),
+        ("matrix: {precision: [fp32, fp16]}", "1 run will fail"),
+        ("cluster: slurm\nenergy: {require: cpu}", "only a modelled share"),
+        ("matrix: {epochs: [1]}\nexclude: [{epochs: 2}]", "excludes no run"),
+    ] {
+        assert!(warns(&with_work(text), words), "{text}");
+    }
+    assert!(with_work("name: cafe\u{301}").warnings.is_empty());
+}

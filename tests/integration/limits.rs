@@ -68,7 +68,9 @@ fn a_limit_that_cannot_be_set_fails_the_run_before_it_starts_and_blocks_no_other
 }
 
 #[test]
-fn a_lock_that_gives_way_during_the_run_fails_it() {
+fn a_limit_that_gives_way_during_the_run_fails_it() {
+    let rows = project("echo 300000 >GPU-bbbb.cap", "parameters: {power_cap: 70%}").run(&[], 1);
+    assert_eq!(column(&rows, "reason"), "the power cap of GPU-bbbb was changed during the run");
     let rows = project("rm GPU-bbbb.clock; sleep 0.2", "parameters: {gpu_clock: 70%}").run(&[], 1);
     assert_eq!(column(&rows, "reason"), "GPU-bbbb ran at 1410 MHz, above its lock of 990 MHz");
 }
@@ -98,7 +100,7 @@ fn limits_are_put_back_after_a_failure_a_signal_and_at_the_next_start_a_sigkill(
 
 #[test]
 fn a_sites_privileged_command_sets_them_through_nvidia_smi() {
-    let mut project =
+    let project =
         project(NOTES, "cluster: site.yaml\nparameters: {power_cap: 70%, gpu_clock: 85%}");
     project.write("site.yaml", "extends: local\nprivileged_command: as-root -n");
     project.write("GPU-bbbb.denied", "");

@@ -7,7 +7,7 @@ const ENQUEUE: &str = r#"echo "$(($(wc -l <queue) + 123))_[$(sed -n 's/^#SBATCH 
 
 /// A site without accounting, with a sweep of three runs.
 fn project(sbatch: &str, limits: &str) -> Project {
-    let mut project = Project::with_script("", "[1, 2, 3]", "cluster: site.yaml\norder: grid");
+    let project = Project::with_script("", "[1, 2, 3]", "cluster: site.yaml\norder: grid");
     project.write("site.yaml", format!("extends: slurm\nlimits: {{{limits}}}"));
     project.write("queue", "");
     for (name, body) in [("sbatch", sbatch), ("squeue", "cat queue"), ("sacct", "exit 127")] {
@@ -45,7 +45,7 @@ fn jobs_that_were_queued_as_submit_was_killed_are_not_sent_again() {
 
 #[test]
 fn the_cluster_that_sbatch_names_is_asked_too() {
-    let mut project =
+    let project =
         project(&format!("{ENQUEUE}; echo Welcome; echo 'quota low' >&2; echo '123;far'"), "");
     project.stand_in("squeue", "[ $1 != --clusters=far ] || cat queue");
     assert_eq!(
@@ -57,7 +57,7 @@ fn the_cluster_that_sbatch_names_is_asked_too() {
 
 #[test]
 fn a_silent_scheduler_makes_no_run_dead_and_gets_nothing_sent() {
-    let mut project = project(ENQUEUE, "");
+    let project = project(ENQUEUE, "");
     let owner = serde_json::json!({
         "format": 1, "host": "far", "job": {"scheduler": "slurm", "id": "5_0", "array": 5, "restarts": 0}, "cluster": "site", "reserved_nodes": false,
         "started_at": 0, "heartbeat_at": std::time::UNIX_EPOCH.elapsed().unwrap().as_secs(), "ended": false,

@@ -1,4 +1,4 @@
-//! A scratch folder in which vbsweep sees no network, sensor, GPU or settings of the machine.
+//! A scratch folder in which vbsweep sees no network, sensor, GPU, scheduler or settings of the machine.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -78,6 +78,10 @@ impl Project {
         ] {
             project.set(name, Some(project.path(folder).to_str().unwrap()));
         }
+        let search_path = [project.path("bin"), repository("tests/fixtures/no-scheduler")]
+            .map(|folder| folder.display().to_string())
+            .join(":");
+        project.set("PATH", Some(&format!("{search_path}:{}", std::env::var("PATH").unwrap())));
         project.set("HF_HUB_OFFLINE", Some("1"));
         project.set("CUDA_VISIBLE_DEVICES", Some(""));
         for name in ["HF_HUB_CACHE", "HF_TOKEN", "LD_LIBRARY_PATH", "LIBTORCH", "VBSWEEP_TRAINER"] {
@@ -126,14 +130,10 @@ impl Project {
     }
 
     /// A script that is found on the PATH before any program of that name. It notes its calls.
-    pub fn stand_in(&mut self, name: &str, body: &str) {
+    pub fn stand_in(&self, name: &str, body: &str) {
         let path = format!("bin/{name}");
         self.write(&path, format!("#!/bin/bash\necho {name} \"$@\" >>calls\n{body}\n"));
         std::fs::set_permissions(self.path(&path), PermissionsExt::from_mode(0o755)).unwrap();
-        self.set(
-            "PATH",
-            Some(&format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())),
-        );
     }
 
     pub fn read(&self, name: &str) -> String {
