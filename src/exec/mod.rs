@@ -103,7 +103,8 @@ impl Supervisor {
         for (place, run) in runs.iter().enumerate() {
             if self.stop.signal().is_some() {
                 // Only after progress, or a job that is always too short would come back for ever.
-                let may_requeue = self.submission.header.terms.resources.max_requeues != Some(0);
+                let may_requeue =
+                    self.submission.header.terms.resources.max_requeues(run.program()) > 0;
                 requeue |= made_progress && may_requeue && self.warning().is_some();
                 all_well = false;
                 break;

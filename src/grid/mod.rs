@@ -4,12 +4,12 @@ mod axes;
 mod checks;
 mod document;
 mod evaluate;
-mod expand;
 pub mod expression;
 mod matcher;
 mod overrides;
 mod resources;
 mod setting;
+mod space;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -25,9 +25,9 @@ use crate::scheduler::profile::{Cluster, Profile};
 use crate::sections;
 use crate::yaml;
 use document::Document;
-use expand::Space;
 use resources::ResourceSettings;
 use setting::Compiler;
+use space::Space;
 
 const LAUNCHES: Kind = Kind::Choice(&[&["once"], &["per_node"], &["per_rank"]]);
 const ORDERS: Kind = Kind::Choice(&[&["shuffled", "shuffle", "random"], &["grid"]]);
