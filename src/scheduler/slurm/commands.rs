@@ -285,6 +285,23 @@ mod tests {
     }
 
     #[test]
+    fn a_job_that_ran_out_of_memory_or_lost_its_node_gives_that_cause() {
+        for (state, status) in
+            [("OUT_OF_MEMORY", Status::OutOfMemory), ("NODE_FAIL", Status::Interrupted)]
+        {
+            let cause = status.because(format!("Slurm says job 7_0 ended as {state}"));
+            assert_eq!(job_state("7_0", state), JobState::Ended(cause));
+        }
+    }
+
+    #[test]
+    fn srun_is_told_the_cpus_again() {
+        let srun =
+            Slurm.remote("node2", &Resources { cpus: Some(48), ..Resources::default() }, &[]);
+        assert!(srun.get_args().any(|argument| argument == "--cpus-per-task=48"));
+    }
+
+    #[test]
     fn sbatch_has_succeeded_only_with_an_id_and_failed_only_when_it_says_so() {
         let answer = |code: i32, stdout: &str, stderr: &str| {
             read_receipt(&Output {
