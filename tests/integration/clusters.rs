@@ -231,9 +231,14 @@ fn a_run_on_two_nodes_has_a_supervisor_on_each(scheduler: Scheduler) {
 }
 
 fn a_run_that_passes_its_time_limit_says_so_and_is_offered_again(scheduler: Scheduler) {
-    let site = Site::with_script(scheduler, "sleep 600", "[1]", "resources: {walltime: 15s}");
+    // The limit also counts the job's launch, so the program notes how long it really ran.
+    let script = "while sleep 0.2; do echo $SECONDS >>ran; done";
+    let site = Site::with_script(scheduler, script, "[1]", "resources: {walltime: 45s}");
     site.project.vbsweep(&["submit", "--wait"]).exits(1);
-    assert!(number(&site.wait_for("timeout")[0], "wasted_s") > 10.0);
+    let wasted = number(&site.wait_for("timeout")[0], "wasted_s");
+    let ran: f64 = site.project.read("ran").lines().last().unwrap().parse().unwrap();
+    // It may outlive a killed supervisor for a moment, and counts in whole seconds.
+    assert!(wasted > 10.0 && (wasted - ran).abs() < 5.0, "{wasted} s against {ran} s");
     assert_eq!(
         site.project.vbsweep(&["submit", "--dry-run"]).exits(0).stdout,
         "s: would send 1 run in 1 job\n"
