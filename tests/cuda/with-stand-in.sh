@@ -71,5 +71,8 @@ export LD_PRELOAD=$built/libcuda.so.1${LD_PRELOAD:+:$LD_PRELOAD}
 export LD_LIBRARY_PATH=$built${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 # The integration tests empty this variable to hide the machine's real cards.
 export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-$(seq -s , 0 $((STAND_IN_COUNT - 1)))}
-export TORCH_CUDNN_V8_API_DISABLED=1
+# The older interface has the real cuDNN check each convolution's descriptors.
+export TORCH_CUDNN_V8_API_DISABLED=${TORCH_CUDNN_V8_API_DISABLED:-1}
+# A program beneath the command may change its folder.
+[[ ${STAND_IN_LOG:-/} == /* ]] || export STAND_IN_LOG=$PWD/$STAND_IN_LOG
 exec "$@"

@@ -1,7 +1,7 @@
 // The calls of cuDNN that need a card. Descriptors stay with the real library, which checks them and
 // loads its own sub-libraries for them.
 //
-// Convolutions are those of the interface before version 8, which with-stand-in.sh makes libtorch use.
+// These convolutions are those of the interface before version 8; cudnn_graphs.cpp has the other.
 #include <cudnn.h>
 
 #include "cards.h"
