@@ -1,113 +1,179 @@
 #!/usr/bin/env python3
-"""Trains on the GPU with vbsweep and with its peers, in turn, and prints speed and joules.
+"""Checks vbsweep on a GPU, then trains there beside its peers and prints speed and joules.
 
-It needs no network: the models have their real shapes and random weights, and the data is made
-here. A peer that is not installed is left out, and said to be.
+The most valuable parts come first, since those that do not fit before the deadline are skipped.
+The kit's tests/gpu/run.sh unpacks the programs and starts this script.
 """
 
 import argparse
-import csv
-import importlib.util
-import json
-import random
-import shutil
-import statistics
-import struct
+import os
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from running import HERE, measured, run_vbsweep
+import gpu_jobs
+from gpu_jobs import Job, Jobs
+from gpu_parts import Failure, Part, Schedule, run
+from gpu_timing import Timing, stand_in_label, time_peer, time_vbsweep, vbsweep_rows
+from running import HERE, Ratios, cpu_name
 
-TINY = HERE.parent / "tests" / "fixtures" / "tiny" / "model"
-TEXTS = HERE.parent / "configs" / "demo" / "train.csv"
-
-
-def write_text_job(folder: Path, rows: int) -> dict[str, Any]:
-    model = folder / "distilbert"
-    model.mkdir()
-    for name in ["tokenizer.json", "tokenizer_config.json"]:
-        shutil.copy(TINY / name, model)
-    (model / "config.json").write_text('{"model_type": "distilbert"}', encoding="utf-8")
-    with TEXTS.open(newline="", encoding="utf-8") as file:
-        texts = [row["text"] for row in csv.DictReader(file)]
-    draw = random.Random(0)
-    data = folder / "texts.csv"
-    with data.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(["text", "label"])
-        for row in range(rows):
-            writer.writerow([" ".join(draw.choices(texts, k=draw.randint(1, 3))), row % 4])
-    dataset = {"train": str(data), "eval": str(data)}
-    return {"model": str(model), "dataset": dataset, "max_length": 128, "train_limit": rows}
+CHECKS = "parity::gpu::"
 
 
-def write_image_job(folder: Path, count: int) -> dict[str, Any]:
-    model = folder / "resnet-50"
-    model.mkdir()
-    (model / "config.json").write_text('{"model_type": "resnet"}', encoding="utf-8")
-    # BMP, which takes no library to write.
-    side, draw = 256, random.Random(0)
-    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + 3 * side**2, 54, 40, side, side, 1, 24)
-    for number in range(count):
-        path = folder / "images" / str(number % 10) / f"{number}.bmp"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(header + draw.randbytes(3 * side**2))
-    dataset = {"train": str(folder / "images"), "eval": str(folder / "images")}
-    return {"model": str(model), "dataset": dataset, "workers": 12, "warmup": "0 steps"}
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    command: Callable[[Job], list[str]]
+    modules: list[str]
+    # On an H100, with the start of Python. These are estimates.
+    expected_s: float
+    limit_s: float
 
 
-def peer_command(job: dict[str, Any]) -> list[str]:
-    shared = {name: job[name] for name in ["batch_size", "epochs", "precision", "eval_limit"]}
-    if "workers" in job:
-        script, options = "torchvision_loop.py", {"workers": job["workers"], "device": "cuda"}
-    else:
-        script, options = "hf_trainer.py", {name: job[name] for name in ["model", "train_limit"]}
-        options["weights"] = "random"
-    options |= shared | job["dataset"]
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    return [sys.executable, str(HERE / script), *flags]
+HUGGING_FACE = ["transformers", "accelerate"]
+EAGER = Peer("Trainer", gpu_jobs.trainer_command, HUGGING_FACE, 35, 100)
+COMPILED = Peer("compiled Trainer", gpu_jobs.compiled_trainer_command, HUGGING_FACE, 70, 200)
+TORCHVISION = Peer("torchvision", gpu_jobs.torchvision_command, ["torchvision"], 35, 100)
 
 
-def describe(name: str, result: dict[str, Any]) -> str:
-    watt_hours = result["gpu_energy_wh"]
-    joules = "unknown" if watt_hours is None else f"{watt_hours * 3600:.0f} J"
-    basis = result["gpu_energy_basis"]
-    return (
-        f"  {name}: {result['samples_per_s']:.0f} samples/s; GPU, start to end: {joules} ({basis})"
-    )
+def doctor() -> None:
+    findings = vbsweep_rows("doctor")
+    for finding in findings:
+        print(f"  {'yes' if finding['ok'] else 'no':4}{finding['check']:13}{finding['detail']}")
+    if any(stand_in_label(finding["detail"]) for finding in findings):
+        print("  This GPU is a stand-in. It tries the scripts, and its figures are false.")
+    for finding in findings:
+        if finding["check"] in ["libtorch", "cuda"] and not finding["ok"]:
+            raise Failure(finding["detail"])
 
 
-def compare(name: str, job: dict[str, Any], peer: str, rounds: int) -> None:
-    has_peer, ratios = importlib.util.find_spec(peer) is not None, []
-    print(f"{name}, {job['precision']}" + ("" if has_peer else f" ({peer} is not installed)"))
-    for _ in range(rounds):
-        ours = run_vbsweep(job)
-        print(describe("vbsweep", ours), flush=True)
-        if has_peer:
-            theirs = measured(peer_command(job))
-            print(describe(peer, theirs), flush=True)
-            ratios.append(ours["samples_per_s"] / theirs["samples_per_s"])
-    parts = {key: value for key, value in ours.items() if key.endswith("_s") and value is not None}
-    print(f"  on {ours['gpu_model']}: {json.dumps(parts)}")
-    if ratios:
-        print(f"  {statistics.median(ratios):.2f}x (from {min(ratios):.2f} to {max(ratios):.2f})")
+def list_checks(program: Path, names: list[str]) -> None:
+    lines = run([program, "--ignored", "--list", CHECKS], capture=True).splitlines()
+    names.extend(line.removesuffix(": test") for line in lines if line.endswith(": test"))
+    if not names:
+        raise Failure(f"{program} has no test under {CHECKS}")
 
 
-def main() -> None:
+def check_part(program: Path, name: str) -> Part:
+    """Each check gets a process of its own, because a CUDA fault breaks every later call."""
+    work = partial(run, [program, "--ignored", "--nocapture", "--quiet", "--exact", name])
+    return Part(f"check {name.removeprefix(CHECKS)}", work, limit_s=60, is_required=True)
+
+
+def energy_part(is_quick: bool) -> Part:
+    sizes = ["--seconds=2", "--matrix-size=64"] if is_quick else []
+    work = partial(run, [sys.executable, HERE / "gpu_energy.py", *sizes])
+    name = "NVML's energy counter beside integrated power"
+    return Part(name, work, limit_s=60, expected_s=25, modules=["pynvml"])
+
+
+class Comparison:
+    """One round of one job: vbsweep trains first, and then each peer is set beside it."""
+
+    def __init__(self, name: str, job: Callable[[], Job], peers: list[Peer], ratios: Ratios):
+        self.name, self.job, self.peers, self.ratios = name, job, peers, ratios
+        self.ours: Timing | None = None
+
+    def parts(self, round_number: int) -> Iterator[Part]:
+        name = f"{self.name}, round {round_number}"
+        yield Part(f"{name}: vbsweep", self.train_vbsweep, limit_s=75, expected_s=15)
+        for peer in self.peers:
+            work = partial(self.train_peer, peer)
+            yield Part(f"{name}: {peer.name}", work, peer.limit_s, peer.expected_s, peer.modules)
+
+    def train_vbsweep(self) -> None:
+        self.ours = time_vbsweep(self.job())
+        self.ours.print()
+
+    def train_peer(self, peer: Peer) -> None:
+        job = self.job()
+        ours, theirs = self.ours, time_peer(job, peer.command(job))
+        theirs.print()
+        if ours is None:
+            print("  There is no ratio, because vbsweep has no figure in this round.")
+            return
+        name = f"{ours.label}{self.name}, beside {peer.name}"
+        self.ratios.add(f"{name}, samples/s", ours.samples_per_s, theirs.samples_per_s)
+        if ours.joules_per_sample and theirs.joules_per_sample:
+            joules = ours.joules_per_sample, theirs.joules_per_sample
+            self.ratios.add(f"{name}, GPU J a sample", *joules, less_is_better=True)
+
+
+def comparisons(jobs: Jobs, ratios: Ratios, is_quick: bool) -> list[Comparison]:
+    def distilbert(precision: str, batch_size: int, *peers: Peer) -> Comparison:
+        job = partial(jobs.distilbert, precision, batch_size)
+        return Comparison(f"DistilBERT {precision} batch {batch_size}", job, list(peers), ratios)
+
+    def resnet(precision: str) -> Comparison:
+        job = partial(jobs.resnet, precision)
+        return Comparison(f"ResNet-50 {precision}", job, [TORCHVISION], ratios)
+
+    if is_quick:
+        return [distilbert("bf16", 32, EAGER), resnet("bf16"), distilbert("fp16", 8)]
+    return [
+        distilbert("bf16", 32, EAGER, COMPILED),
+        distilbert("bf16", 8, EAGER),
+        resnet("bf16"),
+        distilbert("fp16", 32, EAGER),
+        # Compiling for a second batch size is slow, so this waits until the others have a figure.
+        distilbert("bf16", 8, COMPILED),
+        resnet("fp16"),
+    ]
+
+
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--precisions", nargs="+", default=["bf16", "fp16"])
-    options = parser.parse_args()
+    parser.add_argument("--checks", type=Path, required=True, help="the trainer's test program")
+    parser.add_argument("--seconds", type=float, default=470, help="until the deadline")
+    parser.add_argument("--rounds", type=int, default=3, help="of the benchmark, at most")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="try the scripts: tiny jobs, one round, no compiling, and no part may be skipped",
+    )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=[""],
+        metavar="TEXT",
+        help="run only the parts whose names hold one of these, as in 'bf16 batch 32'",
+    )
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = parse_arguments()
+    if options.quick:
+        # The CUDA stand-in lacks cuDNN's attention, which Trainer would choose on an H100.
+        os.environ["TORCH_CUDNN_SDPA_DEPRIORITIZED"] = "1"
+    schedule, ratios = Schedule(options.seconds), Ratios()
+    print(f"On {cpu_name()}, for at most {max(options.seconds, 0):.0f} s")
+    schedule.attempt(Part("vbsweep doctor", doctor, limit_s=60, is_required=True))
+    names: list[str] = []
+    listing = partial(list_checks, options.checks, names)
+    schedule.attempt(Part("list the checks", listing, limit_s=30, is_required=True))
     with tempfile.TemporaryDirectory() as scratch:
-        texts = {**write_text_job(Path(scratch), 16_000), "batch_size": 32, "epochs": 1}
-        images = {**write_image_job(Path(scratch), 4096), "batch_size": 128, "epochs": 3}
-        for precision in options.precisions:
-            common = {"gpus": 1, "pretrained": False, "eval_limit": 256, "precision": precision}
-            compare("DistilBERT", texts | common, "transformers", options.rounds)
-            compare("ResNet-50", images | common, "torchvision", options.rounds)
+        jobs = Jobs(Path(scratch), gpu_jobs.QUICK if options.quick else gpu_jobs.FULL)
+        parts = [*(check_part(options.checks, name) for name in names), energy_part(options.quick)]
+        for round_number in range(1, 2 if options.quick else options.rounds + 1):
+            for comparison in comparisons(jobs, ratios, options.quick):
+                parts.extend(comparison.parts(round_number))
+        chosen = [part for part in parts if any(text in part.name for text in options.only)]
+        if not chosen:
+            print("`--only` matches none of:", *(part.name for part in parts), sep="\n  ")
+            return 2
+        for part in chosen:
+            quick = replace(part, expected_s=1, is_required=True)
+            schedule.attempt(quick if options.quick else part)
+    print("\nSummary")
+    if ratios.rounds:
+        print("Warm-up is left out, and a ratio over 1 is in vbsweep's favour.")
+        ratios.print()
+    return 0 if schedule.summarise() else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

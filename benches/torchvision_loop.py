@@ -7,9 +7,9 @@ It follows the recipe of vbsweep's trainer, and prints one JSON line.
 import argparse
 import json
 import resource
-import time
 
 import torch
+from epoch_clock import EpochClock
 from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, models
 from torchvision.transforms import v2
@@ -25,6 +25,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--eval-limit", type=int)
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--image-size", type=int, default=224)
+    parser.add_argument("--learning-rate", type=float, default=0.1, help="at a batch of 256")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--precision", choices=HALF, default="fp32")
     parser.add_argument("--device", default="cpu")
@@ -49,14 +51,14 @@ def main() -> None:
     options = parse_arguments()
     device, half = options.device, HALF[options.precision]
     torch.backends.cudnn.benchmark = True
-    augment = [v2.RandomResizedCrop(224, scale=(0.5, 1.0)), v2.RandomHorizontalFlip()]
+    side = options.image_size
+    augment = [v2.RandomResizedCrop(side, scale=(0.5, 1.0)), v2.RandomHorizontalFlip()]
     train = loader(options.train, options.train_limit, augment, options)
-    held_out = loader(
-        options.eval, options.eval_limit, [v2.Resize(256), v2.CenterCrop(224)], options
-    )
+    centre = [v2.Resize(round(side / 0.875)), v2.CenterCrop(side)]
+    held_out = loader(options.eval, options.eval_limit, centre, options)
     classes = len(datasets.folder.find_classes(options.train)[0])
     model = models.resnet50(num_classes=classes).to(device, memory_format=torch.channels_last)
-    rate = 0.1 * options.batch_size / 256
+    rate = options.learning_rate * options.batch_size / 256
     optimizer = torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=1e-4)
     scaler = torch.amp.GradScaler(device, enabled=half == torch.float16)
 
@@ -66,9 +68,9 @@ def main() -> None:
             logits = model(images)
         return torch.nn.functional.cross_entropy(logits, labels.to(device, non_blocking=True))
 
-    seconds, samples = 0.0, 0
+    clock, samples = EpochClock(), 0
     for _ in range(options.epochs):
-        started = time.perf_counter()
+        clock.start(torch.device(device))
         model.train()
         for images, labels in train:
             optimizer.zero_grad()
@@ -76,14 +78,12 @@ def main() -> None:
             scaler.step(optimizer)
             scaler.update()
             samples += len(labels)
-        if device == "cuda":
-            torch.cuda.synchronize()
-        seconds += time.perf_counter() - started
+        clock.stop(torch.device(device))
         model.eval()
         with torch.no_grad():
             losses = [loss_of(images, labels).item() for images, labels in held_out]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    result = {"samples_per_s": samples / seconds, "eval_loss": sum(losses) / len(losses)}
+    result = {"samples_per_s": samples / sum(clock.seconds), "eval_loss": sum(losses) / len(losses)}
     print(json.dumps({**result, "peak_rss_mib": peak}))
 
 
