@@ -13,8 +13,8 @@ mod trainer {
     use std::{env, fs, io};
 
     const BRIDGE: &str = "src/bin/train/bridge";
-    const SOURCES: &[&str] = &["autograd", "cuda", "device", "group", "memory", "optimizer"];
-    const HEADERS: &[&str] = &["bridge", "gloo", "nccl", "tensors"];
+    /// The CPU's kernels are compiled once for each of these, with its flag.
+    const INSTRUCTION_SETS: [(&str, &str); 2] = [("avx512", "-mavx512f"), ("avx2", "-mavx2")];
     const GLOO_HEADERS: &[&str] =
         &["algorithm", "common/error", "context", "rendezvous/store", "transport/device"];
     const CUDA_HEADERS: &[&str] =
@@ -33,11 +33,7 @@ mod trainer {
         let has_cuda = lib.join("libtorch_cuda.so").exists();
         let cuda = if has_cuda { cuda_headers(&lib) } else { None };
 
-        let sources = Vec::from_iter(SOURCES.iter().map(|name| format!("{BRIDGE}/{name}.cpp")));
-        let headers = HEADERS.iter().map(|name| format!("{BRIDGE}/{name}.h"));
-        for file in headers.chain(sources.clone()).chain([format!("{BRIDGE}/ffi.rs")]) {
-            println!("cargo:rerun-if-changed={file}");
-        }
+        let sources = sources_and_watched_headers()?;
         for name in GLOO_HEADERS {
             let path = out.join(format!("stand-ins/gloo/{name}.h"));
             fs::create_dir_all(path.parent().expect("it is in a folder"))?;
@@ -54,6 +50,17 @@ mod trainer {
         if cuda.is_some() {
             bridge.define("USE_C10D_NCCL", None);
         }
+        if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "x86_64") {
+            for (name, flag) in INSTRUCTION_SETS {
+                let mut kernels = cc::Build::new();
+                kernels.cpp(true).std("c++17").opt_level(3).out_dir(out.join(name));
+                kernels.flags([flag, "-mfma", "-ffp-contract=fast", "-fno-math-errno"]);
+                kernels
+                    .define("INSTRUCTION_SET", name)
+                    .file(format!("{BRIDGE}/cpu/kernels/table.cpp"));
+                bridge.objects(kernels.compile_intermediates());
+            }
+        }
         bridge.compile("vbsweep_bridge");
         println!("cargo:rustc-link-search=native={}", out.display());
 
@@ -69,6 +76,25 @@ mod trainer {
             link("-Wl,--push-state,--no-as-needed,-ltorch_cuda,-lc10_cuda,--pop-state");
         }
         Ok(())
+    }
+
+    /// The C++ files that use libtorch. Cargo is told to watch these, the kernels and all headers.
+    fn sources_and_watched_headers() -> io::Result<Vec<PathBuf>> {
+        println!("cargo:rerun-if-changed={BRIDGE}/ffi.rs");
+        println!("cargo:rerun-if-changed={BRIDGE}/cpu");
+        let mut sources = Vec::new();
+        for entry in fs::read_dir(BRIDGE)?.chain(fs::read_dir(format!("{BRIDGE}/cpu"))?) {
+            let path = entry?.path();
+            let has = |wanted: &str| path.extension().is_some_and(|own| own == wanted);
+            if has("cpp") || has("h") {
+                println!("cargo:rerun-if-changed={}", path.display());
+            }
+            if has("cpp") {
+                sources.push(path);
+            }
+        }
+        sources.sort();
+        Ok(sources)
     }
 
     /// NVIDIA's libraries, where pip has put them beside the wheel.

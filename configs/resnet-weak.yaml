@@ -24,6 +24,7 @@ parameters:
   momentum: 0.9
   weight_decay: 1e-4
   image_size: 224
+  precision: tf32            # plain PyTorch lets cuDNN use TF32; `fp32` does not
   workers: 16
 
 matrix:

@@ -41,7 +41,9 @@ pub mod internal {
     pub use crate::install::Sources;
     pub use crate::results::table::STEP_PARTS;
     pub use crate::run::Format;
-    pub use crate::run::job::{Checkpoints, Extent, Job, Place, Report, TIMED_BLOCKS};
+    pub use crate::run::job::{
+        CHECK_GPUS, Checkpoints, Extent, Finding, Job, Place, Report, TIMED_BLOCKS,
+    };
     pub use crate::run::journal::{Event, Journal, Point};
     pub use crate::run::status::{Status, Verdict};
     pub use crate::run::support::TF32_ON_A_CPU;

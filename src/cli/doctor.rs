@@ -1,16 +1,16 @@
 //! `vbsweep doctor`. It only reads: no limit is tried by setting it.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Result;
-use serde::Serialize;
 
 use super::output;
 use crate::energy::figures::Node;
 use crate::energy::{Component, Inventory, Measurement, Sensors, cards};
 use crate::exec::{limits, trainer};
+use crate::run::job::{CHECK_GPUS, Finding};
 use crate::scheduler;
 use crate::scheduler::profile::{Cluster, Profile};
 use crate::store::files::write_lines;
@@ -28,17 +28,6 @@ pub struct Arguments {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    check: String,
-    ok: bool,
-    detail: String,
-}
-
-fn finding(check: impl Into<String>, result: Result<String, String>) -> Finding {
-    Finding { check: check.into(), ok: result.is_ok(), detail: result.unwrap_or_else(|why| why) }
-}
-
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let cluster = Profile::load(&arguments.cluster, Path::new("."))?.cluster;
     let visible = cards::visible();
@@ -51,9 +40,9 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let mut findings =
         Vec::from(Component::ALL.map(|component| energy(component, &inventory, &cluster)));
-    findings.push(finding("gpu limits", control(&cards, &cluster)));
+    findings.push(Finding::new("gpu limits", control(&cards, &cluster)));
     findings.extend(trainer_and_cuda(cards.len()));
-    findings.push(finding("scheduler", schedulers()));
+    findings.push(Finding::new("scheduler", schedulers()));
     output::print(|out| match arguments.json {
         true => write_lines(out, &findings),
         false => Ok(findings.iter().try_for_each(|Finding { check, ok, detail }| {
@@ -95,7 +84,7 @@ fn energy(component: Component, inventory: &Inventory, cluster: &Cluster) -> Fin
             Err(format!("modelled at {assumed}: {why}{remedy}"))
         }
     };
-    finding(format!("{component} energy"), result)
+    Finding::new(format!("{component} energy"), result)
 }
 
 fn control(cards: &[String], cluster: &Cluster) -> Result<String, String> {
@@ -115,26 +104,53 @@ fn control(cards: &[String], cluster: &Cluster) -> Result<String, String> {
     }
 }
 
-fn trainer_and_cuda(cards: usize) -> [Finding; 2] {
-    let version = trainer::find().map_err(|error| error.to_string()).and_then(|path| {
-        let output = Command::new(&path).arg("--version").stdin(Stdio::null()).output().map_err(|error| format!("{}: {error}", path.display()))?;
-        let said = String::from_utf8_lossy(if output.status.success() { &output.stdout } else { &output.stderr });
-        let line = said.lines().next().unwrap_or_default().to_owned();
-        match line.strip_prefix(&format!("vbsweep-train {}, ", crate::VERSION)) {
-            Some(devices) => Ok((path, devices.to_owned())),
-            None => Err(format!("{line}; `vbsweep install-trainer` gives a trainer of this release, and this node must see its libtorch")),
+/// What the trainer prints for `flag`, or else the first line of its complaint.
+fn ask_trainer(path: &Path, flag: &str) -> Result<String, String> {
+    let output = Command::new(path).arg(flag).stdin(Stdio::null()).output();
+    let output = output.map_err(|error| format!("{}: {error}", path.display()))?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let complaint = String::from_utf8_lossy(&output.stderr).lines().next().map(str::to_owned);
+    Err(complaint
+        .unwrap_or_else(|| format!("{} {flag} failed ({})", path.display(), output.status)))
+}
+
+fn working_trainer() -> Result<PathBuf, String> {
+    let path = trainer::find().map_err(|error| error.to_string())?;
+    let said = ask_trainer(&path, "--version").unwrap_or_else(|complaint| complaint);
+    if said.starts_with(&format!("vbsweep-train {}, ", crate::VERSION)) {
+        return Ok(path);
+    }
+    Err(format!(
+        "{}; `vbsweep install-trainer` gives a trainer of this release, and this node must see its libtorch",
+        said.lines().next().unwrap_or_default()
+    ))
+}
+
+fn trainer_and_cuda(cards: usize) -> Vec<Finding> {
+    let path = match working_trainer() {
+        Ok(path) => path,
+        Err(why) => {
+            let cuda = Finding::new("cuda", Err("unknown without the trainer".into()));
+            return vec![Finding::new("libtorch", Err(why)), cuda];
         }
-    });
-    let cuda = match &version {
-        Ok((_, devices)) if !devices.starts_with("0 ") => Ok(devices.clone()),
-        Ok(_) if cards > 0 => Err("NVML sees a GPU but libtorch does not: it needs a CUDA build, and a driver as new as that".into()),
-        Ok(_) => Err("no device; runs use the CPU".into()),
-        Err(_) => Err("unknown without the trainer".into()),
     };
-    [
-        finding("libtorch", version.map(|(path, _)| format!("{} loads it", path.display()))),
-        finding("cuda", cuda),
-    ]
+    let parse = |said: String| serde_json::from_str(&said).map_err(|error| error.to_string());
+    let mut findings: Vec<Finding> =
+        ask_trainer(&path, CHECK_GPUS).and_then(parse).unwrap_or_else(|why| {
+            vec![Finding::new("cuda", Err(format!("the trainer could not try the GPUs: {why}")))]
+        });
+    if let Some(cuda) = findings.first_mut().filter(|cuda| !cuda.ok) {
+        let situation = if cards > 0 {
+            "NVML sees a GPU but libtorch does not work with it:"
+        } else {
+            "runs use the CPU here:"
+        };
+        cuda.detail = format!("{situation} {}", cuda.detail);
+    }
+    findings.insert(0, Finding::new("libtorch", Ok(format!("{} loads it", path.display()))));
+    findings
 }
 
 fn schedulers() -> Result<String, String> {

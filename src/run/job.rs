@@ -77,3 +77,20 @@ pub enum Report {
         steps: u64,
     },
 }
+
+/// With this flag, the trainer tries the GPUs and prints a list of [`Finding`]s as JSON.
+pub const CHECK_GPUS: &str = "--check-gpus";
+
+/// One line of `vbsweep doctor`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub ok: bool,
+    pub detail: String,
+}
+
+impl Finding {
+    pub fn new(check: impl Into<String>, result: Result<String, String>) -> Self {
+        Self { check: check.into(), ok: result.is_ok(), detail: result.unwrap_or_else(|why| why) }
+    }
+}

@@ -87,6 +87,23 @@ fn only_the_parameters_that_can_change_a_result_do() {
     assert_eq!(column(&rows[..3], "eval_loss"), vec![column(&rows[..1], "eval_loss"); 3].join(" "));
 }
 
+/// The losses are those of the first release, whose paused runs must go on with the same masks.
+#[test]
+fn dropout_picks_the_same_units_on_every_processor_and_in_every_release() {
+    for instruction_set in [None, Some("default")] {
+        let model = repository("tests/fixtures/tiny-bert/model");
+        let mut project = Project::new(&tiny_grid(
+            "epochs: 2, learning_rate: 0.003, dropout: 0.2, weight_decay: 0.1",
+            &format!("matrix: {{model: [{model:?}]}}"),
+        ));
+        project.set("ATEN_CPU_CAPABILITY", instruction_set);
+        let row = project.run(&[], 0).remove(0);
+        let gaps = [number(&row, "train_loss") - 1.447839, number(&row, "eval_loss") - 1.444407];
+        assert!(gaps.iter().all(|gap| gap.abs() < 1e-4), "{row}");
+        assert_eq!(row["attention_kernel"], "text_by_text");
+    }
+}
+
 #[test]
 fn max_steps_ends_within_an_epoch_and_still_evaluates() {
     let project = Project::new(&tiny_grid(

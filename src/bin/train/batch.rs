@@ -38,6 +38,11 @@ pub trait Samples<L>: Sync {
         indices.len()
     }
 
+    /// The tokens that occur in them, each once and in rising order. Images have none.
+    fn distinct_tokens(&self, _indices: &[usize]) -> Option<Vec<i64>> {
+        None
+    }
+
     /// `seed` fixes the augmentation; evaluation has none.
     fn batch(&self, indices: &[usize], seed: Option<u64>) -> Result<Batch<L>>;
 }
@@ -55,16 +60,21 @@ impl<L: Layout> Batch<L> {
 
     /// Only from pinned memory can a GPU copy while the host goes on.
     pub fn pinned_for(mut self, device: Device) -> Result<Self> {
-        for tensor in self.tensors().into_iter().filter(|_| device.is_cuda()) {
-            *tensor = tensor.f_internal_pin_memory(device)?;
+        if device.is_cuda() {
+            bridge::device::pin_together(self.tensors())?;
         }
         Ok(self)
     }
 
-    pub fn on(mut self, device: Device) -> Result<Self> {
-        if let Device::Cuda(index) = device {
-            bridge::device::upload(self.tensors(), index)?;
-        }
+    pub fn on(self, device: Device) -> Result<Self> {
+        self.on_together_with(device, None)
+    }
+
+    /// `other` goes to the device in the same upload.
+    pub fn on_together_with(mut self, device: Device, other: Option<&mut Tensor>) -> Result<Self> {
+        let mut tensors = self.tensors();
+        tensors.extend(other);
+        bridge::device::upload(tensors, device)?;
         Ok(self)
     }
 }

@@ -8,7 +8,7 @@ use vbsweep::internal::{Checkpoints, Event, Phase, Stop, Training, derive_seed, 
 
 use crate::checkpoint::{self, Checkpoint};
 use crate::evaluation::{Scores, Tally};
-use crate::learner::{Learner, Step};
+use crate::learner::Learner;
 use crate::loader::Loader;
 use crate::model::{Model, Pass};
 use crate::order;
@@ -124,12 +124,12 @@ impl<'a, M: Model> Epochs<'a, M> {
         let steps =
             order.chunks(training.effective_batch_size()).take((total - first_step) as usize);
         let steps = steps.skip((progress.position.steps - first_step) as usize);
-        let steps: Vec<_> = steps.map(|all| (self.ranks.part(all), all.len())).collect();
+        let steps: Vec<_> = steps.map(|all| (self.ranks.part(all), all)).collect();
         let batches =
             Vec::from_iter(steps.iter().flat_map(|(own, _)| own.chunks(training.batch_size())));
         let augmentation = derive_seed(training.seed, "augmentation", &[epoch]);
         self.train.load(&batches, Some(augmentation), |batches| {
-            for (own, samples) in &steps {
+            for (_, indices) in &steps {
                 let number = progress.position.steps;
                 self.reporter.progress(epoch, number, total);
                 let wish = self.vote(progress, &mut stretch)?;
@@ -143,15 +143,9 @@ impl<'a, M: Model> Epochs<'a, M> {
                     self.enter(Phase::TRAIN, epoch);
                     stretch = Stretch::start(device)?;
                 }
-                let step = Step {
-                    batches: own.len().div_ceil(training.batch_size()),
-                    samples: *samples,
-                    seed: derive_seed(
-                        training.seed,
-                        "dropout",
-                        &[epoch, number, self.ranks.own as u64],
-                    ),
-                };
+                let seed =
+                    derive_seed(training.seed, "dropout", &[epoch, number, self.ranks.own as u64]);
+                let step = progress.learner.step(self.train.samples, indices, seed);
                 progress.learner.accumulate(batches, step, &mut stretch)?;
                 progress
                     .learner

@@ -2,9 +2,9 @@
 
 use std::net::TcpListener;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
-use tch::{Cuda, Device, Kind};
+use tch::{Device, Kind};
 use vbsweep::internal::{
     Dataset, Event, Examples, Extent, Job, ModelConfig, Phase, Precision, STEP_PARTS, Stop,
     TF32_ON_A_CPU, Training, counted, derive_seed, limit,
@@ -19,7 +19,7 @@ use crate::ranks::{self, Ranks};
 use crate::reporter::Reporter;
 use crate::saving::Description;
 use crate::weights::Weights;
-use crate::{bridge, image, text};
+use crate::{bridge, gpu_check, image, text};
 
 const CORRUPT_IMAGES_IN_A_NOTE: usize = 5;
 const MIB: f64 = (1 << 20) as f64;
@@ -56,8 +56,11 @@ pub fn fit(job: &Job, reporter: &Reporter, stop: &mut Option<Stop>) -> Result<En
     let fit = Fit { job, training, reporter, classes: examples.classes.clone(), listener };
     match config {
         ModelConfig::Text(config) => {
+            let choice = text::Choice::new(device, training, &config);
+            choice.record(reporter)?;
+            let folder = &job.model_folder;
             let workload =
-                text::workload(&job.model_folder, config, training, examples, &mut weights)?;
+                text::workload(choice.kernel, folder, config, training, examples, &mut weights)?;
             fit.run(workload, weights, stop)
         }
         ModelConfig::Image(config) => {
@@ -197,15 +200,14 @@ fn prepare_device(job: &Job, training: &Training, reporter: &Reporter) -> Result
     let share = allowed.min(tch::get_num_threads() as usize) / job.place.local_ranks;
     tch::set_num_threads(training.threads.unwrap_or(share).clamp(1, 4096) as i32);
     let device = if job.gpus.is_empty() { Device::Cpu } else { Device::Cuda(job.place.local_rank) };
-    if device.is_cuda() {
-        ensure!(
-            Cuda::device_count() > job.place.local_rank as i64,
-            "the run has a GPU, but libtorch finds no CUDA device; it needs a CUDA build and a driver that fits it, or set `gpus: 0`"
-        );
-        ensure!(
-            job.place.ranks == 1 || bridge::device::has_nccl(),
-            "the trainer was built without NCCL's headers, so it can use one GPU at most; build it again with CUDA_HOME and NCCL_HOME set"
-        );
+    if let Device::Cuda(index) = device {
+        let gpu = gpu_check::check(index).map_err(|why| anyhow!("the run has a GPU, but {why}"))?;
+        if let Some(note) = gpu_check::missing_precision(&gpu, training.precision) {
+            reporter.note(note)?;
+        }
+        if let Some(why) = bridge::driver::why_no_nccl().filter(|_| job.place.ranks > 1) {
+            bail!("the run has several GPUs, but {why}");
+        }
     } else if training.precision == Precision::Tf32 {
         reporter.note(TF32_ON_A_CPU.to_owned())?;
     }

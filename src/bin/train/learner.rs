@@ -4,10 +4,11 @@ use anyhow::Result;
 use tch::{Device, Kind, Reduction, Tensor};
 use vbsweep::internal::{Training, derive_seed};
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Samples};
 use crate::bridge::autograd::{autocast, backward};
-use crate::bridge::group::Buckets;
+use crate::bridge::device::upload;
 use crate::checkpoint::Entry;
+use crate::gradient_sum::GradientSum;
 use crate::loader::Batches;
 use crate::model::{Model, Pass};
 use crate::optimizer::Optimizer;
@@ -24,16 +25,17 @@ pub struct Learner<'a, M> {
     pub optimizer: Optimizer<'a>,
     /// The batch norms' running statistics. Those of rank 0 count, as in PyTorch.
     pub statistics: Vec<Parameter>,
-    buckets: Option<Buckets>,
+    gradient_sum: Option<GradientSum<'a>>,
 }
 
-#[derive(Debug, Clone, Copy)]
 pub struct Step {
     /// This rank's; there may be none in an epoch's last step.
-    pub batches: usize,
+    batches: usize,
     /// Of all ranks.
-    pub samples: usize,
-    pub seed: u64,
+    samples: usize,
+    /// Those of all ranks' samples, if the ranks have a word embedding to sum.
+    tokens: Option<Vec<i64>>,
+    seed: u64,
 }
 
 /// Summed, not averaged, so that every sample weighs the same whatever the size of its batch.
@@ -53,9 +55,19 @@ impl<'a, M: Model> Learner<'a, M> {
         for parameter in parameters.iter().filter(|parameter| parameter.is_new) {
             ranks.broadcast(&crate::shards::flat(&parameter.tensor))?;
         }
+        let gradient_sum = GradientSum::new(&parameters, ranks, training.zero_stage > 0)?;
         let optimizer = Optimizer::new(parameters, training, ranks, device);
-        let buckets = ranks.buckets(optimizer.parameters().map(|parameter| &parameter.tensor))?;
-        Ok(Self { model, training, ranks, device, optimizer, statistics, buckets })
+        Ok(Self { model, training, ranks, device, optimizer, statistics, gradient_sum })
+    }
+
+    /// The step in which all ranks together learn the samples `indices`. `seed` fixes this rank's dropout.
+    pub fn step(&self, samples: &dyn Samples<M::Layout>, indices: &[usize], seed: u64) -> Step {
+        Step {
+            batches: self.ranks.part(indices).len().div_ceil(self.training.batch_size()),
+            samples: indices.len(),
+            tokens: self.gradient_sum.as_ref().and_then(|_| samples.distinct_tokens(indices)),
+            seed,
+        }
     }
 
     /// In fp32.
@@ -73,16 +85,21 @@ impl<'a, M: Model> Learner<'a, M> {
         stretch: &mut Stretch,
     ) -> Result<()> {
         let watch = &mut stretch.stopwatch;
+        let mut tokens = step.tokens.as_deref().map(Tensor::from_slice);
+        if let Some(tokens) = tokens.as_mut().filter(|_| step.batches == 0) {
+            upload(vec![tokens], self.device)?;
+        }
         for (index, batch) in batches.take(step.batches).enumerate() {
             watch.lap(Part::SourceToHost)?;
-            let mut batch = batch?.on(self.device)?;
+            let with_first_batch = if index == 0 { tokens.as_mut() } else { None };
+            let mut batch = batch?.on_together_with(self.device, with_first_batch)?;
             watch.lap(Part::HostToDevice)?;
             stretch.corrupt.extend(batch.corrupt.drain(..));
             if batch.size() == 0 {
                 continue;
             }
             if index + 1 == step.batches {
-                self.buckets.iter().for_each(Buckets::send_as_they_fill);
+                self.gradient_sum.iter().for_each(GradientSum::send_as_they_come);
             }
             let seed = derive_seed(step.seed, "batch", &[index as u64]);
             let mut loss = self.learn(&batch, step.samples, seed, watch)?;
@@ -95,8 +112,8 @@ impl<'a, M: Model> Learner<'a, M> {
             stretch.samples += batch.size();
             watch.lap(Part::Backward)?;
         }
-        if let Some(buckets) = &self.buckets {
-            buckets.finish()?;
+        if let Some(gradient_sum) = &self.gradient_sum {
+            gradient_sum.finish(tokens.as_ref())?;
             watch.lap(Part::Communication)?;
         }
         Ok(())
@@ -145,8 +162,8 @@ impl<'a, M: Model> Learner<'a, M> {
     pub fn update(&mut self, learning_rate: f64, watch: &mut Stopwatch) -> Result<()> {
         self.optimizer.step(learning_rate)?;
         watch.lap(Part::Optimizer)?;
-        if let Some(weights) = &self.optimizer.sharded {
-            self.ranks.all_gather(weights)?;
+        if let Some(buckets) = &self.optimizer.sharded {
+            buckets.iter().try_for_each(|weights| self.ranks.all_gather(weights))?;
             watch.lap(Part::Communication)?;
         }
         Ok(())

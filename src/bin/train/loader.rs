@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use tch::Device;
 
 use crate::batch::{Batch, Layout, Samples};
+use crate::bridge::device::prepare_loader_thread;
 
 pub type Batches<'a, L> = dyn Iterator<Item = Result<Batch<L>>> + 'a;
 
@@ -38,7 +39,10 @@ impl<L: Layout> Loader<'_, L> {
                 // The batch that a worker holds while it waits is one of those prefetched.
                 let (sender, receiver) = sync_channel(self.prefetch.min(count) - 1);
                 let own = batches.iter().skip(worker).step_by(workers);
-                let work = move || own.map(build).try_for_each(|batch| sender.send(batch).ok());
+                let work = move || match prepare_loader_thread(self.device) {
+                    Ok(()) => own.map(build).try_for_each(|batch| sender.send(batch).ok()),
+                    Err(error) => sender.send(Err(error)).ok(),
+                };
                 std::thread::Builder::new()
                     .name("loader".into())
                     .spawn_scoped(scope, work)
@@ -51,5 +55,38 @@ impl<L: Layout> Loader<'_, L> {
             let next = |queue: &Receiver<_>| queue.recv().context("a loader worker ended early")?;
             consume(&mut queues.iter().cycle().take(count).map(next))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tch::Tensor;
+
+    use super::*;
+
+    /// Each batch's label is the number of threads that libtorch would use to build it.
+    struct ThreadCounts;
+
+    impl Samples<()> for ThreadCounts {
+        fn count(&self) -> usize {
+            2
+        }
+
+        fn batch(&self, _: &[usize], _: Option<u64>) -> Result<Batch<()>> {
+            let input = Tensor::from_slice(&[1.0; 100_000]).sqrt();
+            let labels = Tensor::from(tch::get_num_threads());
+            Ok(Batch { input, labels, layout: (), corrupt: Vec::new() })
+        }
+    }
+
+    #[test]
+    fn a_worker_starts_no_team_of_threads_and_the_training_thread_keeps_its_own() {
+        tch::set_num_threads(2);
+        let loader =
+            Loader { samples: &ThreadCounts, workers: 2, prefetch: 1, device: Device::Cpu };
+        let counts: Result<Vec<i64>> = loader.load(&[&[0], &[1]], None, |batches| {
+            batches.map(|batch| Ok(batch?.labels.int64_value(&[]))).collect()
+        });
+        assert_eq!((counts.unwrap(), tch::get_num_threads()), (vec![1, 1], 2));
     }
 }

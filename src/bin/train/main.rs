@@ -6,6 +6,8 @@ mod checkpoint;
 mod epochs;
 mod evaluation;
 mod fit;
+mod gpu_check;
+mod gradient_sum;
 mod image;
 mod learner;
 mod loader;
@@ -33,7 +35,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::sys::signal::{SigSet, Signal};
-use vbsweep::internal::{Job, Status, Stop};
+use vbsweep::internal::{CHECK_GPUS, Job, Status, Stop};
 
 use bridge::group::LostContact;
 use epochs::Ending;
@@ -45,15 +47,20 @@ const WAIT_FOR_THE_CAUSE: Duration = Duration::from_secs(30);
 
 fn main() -> ExitCode {
     let argument = std::env::args_os().nth(1);
+    if argument.as_ref().is_some_and(|argument| argument == CHECK_GPUS) {
+        let printed = serde_json::to_writer(std::io::stdout(), &gpu_check::findings());
+        return ExitCode::from(u8::from(printed.is_err()));
+    }
     if argument.is_some() || std::io::stdin().is_terminal() {
         let is_question = argument.is_some_and(|argument| {
             ["--version", "-V", "--help", "-h"].iter().any(|flag| argument == *flag)
         });
         let _ = writeln!(
             std::io::stdout(),
-            "vbsweep-train {VERSION}, {} CUDA devices\nbuilt {} NCCL\nvbsweep starts this program: use `vbsweep run GRID`",
+            "vbsweep-train {VERSION}, {} CUDA devices\n{}\nvbsweep starts this program: use `vbsweep run GRID`",
             tch::Cuda::device_count(),
-            if bridge::device::has_nccl() { "with" } else { "without" },
+            bridge::driver::why_no_nccl()
+                .map_or("built with NCCL".into(), |why| format!("built without NCCL: {why}")),
         );
         return ExitCode::from(if is_question { 0 } else { 2 });
     }

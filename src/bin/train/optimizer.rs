@@ -24,23 +24,24 @@ struct Member {
 
 pub struct Optimizer<'a> {
     training: &'a Training,
+    ranks: &'a Ranks,
     members: Vec<Member>,
     /// Those that were not skipped. It stays on the device.
     pub updates: Tensor,
     pub loss_scale: Option<LossScale>,
-    /// All the weights, when the ranks share the updates.
-    pub sharded: Option<Tensor>,
+    /// The weights of each bucket, when the ranks share the updates.
+    pub sharded: Option<Vec<Tensor>>,
 }
 
 impl<'a> Optimizer<'a> {
     pub fn new(
         parameters: Vec<Parameter>,
         training: &'a Training,
-        ranks: &Ranks,
+        ranks: &'a Ranks,
         device: Device,
     ) -> Self {
         let is_sharded = training.zero_stage > 0 && ranks.count > 1;
-        let (sharded, pieces) = is_sharded.then(|| shard(&parameters, ranks, device)).unzip();
+        let (sharded, pieces) = is_sharded.then(|| shard(&parameters, ranks)).unzip();
         let pieces = pieces.unwrap_or_else(|| vec![Piece::Whole; parameters.len()]);
         let member = |(parameter, piece): (Parameter, Piece)| Member {
             moments: (0..training.moments())
@@ -51,6 +52,7 @@ impl<'a> Optimizer<'a> {
         };
         Self {
             training,
+            ranks,
             members: parameters.into_iter().zip(pieces).map(member).collect(),
             updates: Tensor::zeros([0; 0], (Kind::Float, device)),
             loss_scale: (training.precision == Precision::Fp16).then(|| LossScale::new(device)),
@@ -103,16 +105,30 @@ impl<'a> Optimizer<'a> {
         Ok(())
     }
 
+    /// Of the whole gradient. Under ZeRO, a rank has the sum over the ranks of its own pieces only.
+    fn norm(&self, gradients: &[Tensor]) -> Result<Tensor> {
+        if self.sharded.is_none() {
+            return fused::norm(gradients);
+        }
+        let pieces = self.members.iter().zip(gradients).map(|(member, own)| member.piece.of(own));
+        let pieces: Vec<Tensor> = pieces.filter(|piece| piece.numel() > 0).collect();
+        let squares = if pieces.is_empty() {
+            self.updates.zeros_like()
+        } else {
+            fused::norm(&pieces)?.square()
+        };
+        self.ranks.sum(&squares)?;
+        Ok(squares.sqrt())
+    }
+
     fn unscaling(&self, gradients: &[Tensor]) -> Result<Unscaling> {
         let limit = self.training.max_grad_norm;
         let clipping = |norm: Tensor| ((norm + 1e-6) / limit).clamp_min(1.0);
         Ok(match &self.loss_scale {
             None if limit == 0.0 => Unscaling::default(),
-            None => {
-                Unscaling { divisor: clipping(fused::norm(gradients)?), ..Unscaling::default() }
-            }
+            None => Unscaling { divisor: clipping(self.norm(gradients)?), ..Unscaling::default() },
             Some(LossScale { scale, .. }) => {
-                let norm = fused::norm(gradients)? / scale;
+                let norm = self.norm(gradients)? / scale;
                 Unscaling {
                     overflowed: norm.isfinite().logical_not().to_kind(Kind::Float),
                     divisor: if limit == 0.0 { scale.copy() } else { clipping(norm) * scale },

@@ -1,8 +1,10 @@
 //! The trainer against transformers and torchvision, from the same weights, head and batches.
 //! `scripts/reference.py` and `reference_resnet.py` make the reference values.
 
+mod attention;
 mod cpu;
 mod gpu;
+mod operators;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,18 +12,19 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use serde_json::Value;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 use vbsweep::internal::{Dataset, Examples, ModelConfig, Training};
 
 use crate::batch::{Batch, Samples};
 use crate::image::ResNet;
-use crate::learner::{Learner, Step};
+use crate::learner::Learner;
 use crate::loader::Loader;
 use crate::model::{Model, Pass};
 use crate::position::Stretch;
 use crate::ranks::Ranks;
 use crate::schedule::{LearningRate, Plateau};
-use crate::text::{self, Kernel};
+use crate::text::collation::TextLayout;
+use crate::text::{self, Choice, Kernel};
 use crate::weights::Weights;
 
 const TOLERANCE: f64 = 1e-4;
@@ -31,6 +34,8 @@ const TEXT_FIXTURES: [&str; 3] = ["tiny", "tiny-bert", "tiny-roberta"];
 struct Outcome {
     tensors: BTreeMap<String, Tensor>,
     losses: Vec<f64>,
+    /// After each step, in fp16.
+    loss_scales: Vec<f64>,
 }
 
 /// From the package's root, which is where cargo and `tests/gpu/run.sh` start the tests.
@@ -49,7 +54,8 @@ fn stored(folder: &Path) -> BTreeMap<String, Tensor> {
 fn reference(folder: &Path) -> Outcome {
     let mut tensors = stored(folder);
     tensors.retain(|name, _| name != "pixels" && name != "labels");
-    Outcome { tensors, losses: serde_json::from_value(case(folder)["losses"].clone()).unwrap() }
+    let losses = serde_json::from_value(case(folder)["losses"].clone()).unwrap();
+    Outcome { tensors, losses, loss_scales: Vec::new() }
 }
 
 /// The reference's own pixels and labels.
@@ -72,9 +78,27 @@ struct Machine {
     device: Device,
     /// In place of the device's own form of attention.
     kernel: Option<Kernel>,
+    /// In place of the scale that fp16 starts with.
+    loss_scale: Option<f64>,
+    /// It is done to each batch, to show that a comparison notices.
+    fault: fn(&mut TextLayout),
 }
 
-const CPU: Machine = Machine { device: Device::Cpu, kernel: None };
+struct Faulty<'a>(&'a dyn Samples<TextLayout>, fn(&mut TextLayout));
+
+impl Samples<TextLayout> for Faulty<'_> {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn batch(&self, indices: &[usize], seed: Option<u64>) -> Result<Batch<TextLayout>> {
+        let mut batch = self.0.batch(indices, seed)?;
+        self.1(&mut batch.layout);
+        Ok(batch)
+    }
+}
+
+const CPU: Machine = Machine { device: Device::Cpu, kernel: None, loss_scale: None, fault: |_| {} };
 
 /// `changes` go over the case's parameters.
 fn train(folder: &Path, changes: Value, machine: Machine) -> Outcome {
@@ -83,22 +107,28 @@ fn train(folder: &Path, changes: Value, machine: Machine) -> Outcome {
     parameters.insert("dropout".into(), 0.0.into());
     parameters.extend(changes.as_object().unwrap().clone());
     let (training, model) = (Training::new(&parameters).unwrap(), folder.join("model"));
-    let mut weights = Weights::open(Some(&model), machine.device, 0).unwrap();
+    let mut weights =
+        Weights::open(training.pretrained.then_some(&model), machine.device, 0).unwrap();
     match ModelConfig::read(&model).unwrap() {
         ModelConfig::Image(config) => {
             let model = ResNet::new(&config, 4, &mut weights).unwrap();
-            five_steps(model, weights, &training, &Pixels(Mutex::new(stored(folder))))
+            five_steps(model, weights, &training, &Pixels(Mutex::new(stored(folder))), machine)
         }
         ModelConfig::Text(config) => {
             let files = [folder.join("train.csv")];
             let examples = Examples::read(&Dataset::default(), &files, &files, 0).unwrap();
             let kernel = machine
                 .kernel
-                .unwrap_or_else(|| Kernel::choose(machine.device, &training, &config));
+                .unwrap_or_else(|| Choice::new(machine.device, &training, &config).kernel);
             let workload =
-                text::with_kernel(kernel, &model, config, &training, examples, &mut weights)
-                    .unwrap();
-            five_steps(workload.model, weights, &training, &*workload.train)
+                text::workload(kernel, &model, config, &training, examples, &mut weights).unwrap();
+            five_steps(
+                workload.model,
+                weights,
+                &training,
+                &Faulty(&*workload.train, machine.fault),
+                machine,
+            )
         }
     }
     .unwrap()
@@ -109,10 +139,15 @@ fn five_steps<M: Model>(
     weights: Weights,
     training: &Training,
     samples: &dyn Samples<M::Layout>,
+    machine: Machine,
 ) -> Result<Outcome> {
-    assert!(weights.parameters.iter().all(|parameter| !parameter.is_new));
+    assert!(weights.parameters.iter().all(|parameter| parameter.is_new != training.pretrained));
     let (device, ranks) = (weights.device, Ranks::ALONE);
     let mut learner = Learner::new(model, weights, training, &ranks)?;
+    if let Some((own, first)) = learner.optimizer.loss_scale.as_mut().zip(machine.loss_scale) {
+        let _ = own.scale.fill_(first);
+    }
+    let scale = learner.optimizer.loss_scale.as_ref().map(|own| own.scale.shallow_clone());
     let order = Vec::from_iter(0..samples.count());
     let first_batch = samples.batch(&order[..8], None)?.pinned_for(device)?.on(device)?;
     let logits =
@@ -120,19 +155,21 @@ fn five_steps<M: Model>(
     let mut outcome = Outcome {
         tensors: BTreeMap::from([("logits".into(), logits(&learner)?)]),
         losses: Vec::new(),
+        loss_scales: Vec::new(),
     };
     let loader = Loader { samples, workers: training.workers, prefetch: training.prefetch, device };
     let rate = LearningRate::new(training, order.len());
     loader.load(&Vec::from_iter(order.chunks(training.batch_size())), None, |batches| {
-        for (seed, samples) in
-            (0..).zip(order.chunks(training.effective_batch_size()).map(<[_]>::len))
-        {
+        for (seed, indices) in (0..).zip(order.chunks(training.effective_batch_size())) {
             let mut stretch = Stretch::start(device)?;
             let mut step = || {
-                let step = Step { batches: samples.div_ceil(training.batch_size()), samples, seed };
+                let step = learner.step(samples, indices, seed);
                 learner.accumulate(batches, step, &mut stretch)?;
                 for parameter in learner.optimizer.parameters().filter(|_| seed == 0) {
-                    outcome.tensors.insert(parameter.name.clone(), parameter.tensor.grad().copy());
+                    let gradient = parameter.tensor.grad();
+                    let unscaled =
+                        scale.as_ref().map_or_else(|| gradient.copy(), |scale| &gradient / scale);
+                    outcome.tensors.insert(parameter.name.clone(), unscaled);
                 }
                 learner.update(rate.at(seed, Plateau::default()), &mut stretch.stopwatch)
             };
@@ -141,13 +178,20 @@ fn five_steps<M: Model>(
             } else {
                 step()?
             }
-            outcome.losses.push(stretch.loss_sum.double_value(&[]) / samples as f64);
+            outcome.losses.push(stretch.loss_sum.double_value(&[]) / indices.len() as f64);
+            outcome.loss_scales.extend(scale.iter().map(|scale| scale.double_value(&[])));
             assert!(stretch.stopwatch.stop()?.iter().sum::<f64>() > 0.0);
         }
         Ok(())
     })?;
     outcome.tensors.insert("logits after training".into(), logits(&learner)?);
     Ok(outcome)
+}
+
+/// The size of their difference, as a part of the size of `exact`.
+fn relative_gap(ours: &Tensor, exact: &Tensor) -> f64 {
+    let [ours, exact] = [ours, exact].map(|own| own.detach().to(Device::Cpu).to_kind(Kind::Double));
+    ((ours - &exact).norm() / exact.norm()).double_value(&[])
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -12,7 +12,7 @@ use vbsweep::internal::{Phase, TIMED_BLOCKS};
 use crate::batch::Samples;
 use crate::epochs::{Ending, Epochs};
 use crate::evaluation::Tally;
-use crate::learner::{Learner, Step};
+use crate::learner::Learner;
 use crate::model::{Model, Pass};
 use crate::order;
 use crate::position::Stretch;
@@ -61,7 +61,7 @@ impl<M: Model> Epochs<'_, M> {
         typical.retain(|step| step.len() == full);
         let most = MOST_STEPS_IN_A_BLOCK * (MOST_GROWTHS + TIMED_BLOCKS);
         let steps = heaviest.into_iter().chain(typical.into_iter().cycle().take(most));
-        let steps = Vec::from_iter(steps.map(|all| (self.ranks.part(all), all.len())));
+        let steps = Vec::from_iter(steps.map(|all| (self.ranks.part(all), all)));
         let batches =
             Vec::from_iter(steps.iter().flat_map(|(own, _)| own.chunks(training.batch_size())));
 
@@ -70,12 +70,8 @@ impl<M: Model> Epochs<'_, M> {
             let mut steps = steps.iter().zip(0..);
             let mut take = |count: usize| -> Result<f64> {
                 let (started, mut stretch) = (Instant::now(), Stretch::start(device)?);
-                for ((own, samples), seed) in steps.by_ref().take(count) {
-                    let step = Step {
-                        batches: own.len().div_ceil(training.batch_size()),
-                        samples: *samples,
-                        seed,
-                    };
+                for ((_, indices), seed) in steps.by_ref().take(count) {
+                    let step = learner.step(samples, indices, seed);
                     learner.accumulate(batches, step, &mut stretch)?;
                     // The same arithmetic as at any rate, and none can make it diverge.
                     learner.update(0.0, &mut stretch.stopwatch)?;

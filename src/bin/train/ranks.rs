@@ -82,11 +82,8 @@ impl Ranks {
         all.chunks(longest).map(|text| Ok(serde_json::from_slice(text)?)).collect()
     }
 
-    pub fn buckets<'a>(
-        &self,
-        parameters: impl IntoIterator<Item = &'a Tensor>,
-    ) -> Result<Option<Buckets>> {
-        self.group.as_ref().map(|group| group.buckets(parameters)).transpose()
+    pub fn buckets(&self, is_sharded: bool) -> Result<Option<Buckets>> {
+        self.group.as_ref().map(|group| group.buckets(is_sharded)).transpose()
     }
 
     pub fn close(self) -> Result<()> {

@@ -16,6 +16,8 @@ pub struct Parameter {
     pub tensor: Tensor,
     pub decays: bool,
     pub is_new: bool,
+    /// A step has a gradient only for the rows of its tokens.
+    pub is_word_embedding: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -66,10 +68,17 @@ impl Weights {
     }
 
     pub fn parameter(&mut self, wanted: Wanted<'_>, decays: bool) -> Result<Tensor> {
-        let parameter = Parameter { decays, ..self.load(wanted)? };
+        Ok(self.learn(Parameter { decays, ..self.load(wanted)? }))
+    }
+
+    pub fn word_embedding(&mut self, wanted: Wanted<'_>) -> Result<Tensor> {
+        Ok(self.learn(Parameter { decays: true, is_word_embedding: true, ..self.load(wanted)? }))
+    }
+
+    fn learn(&mut self, parameter: Parameter) -> Tensor {
         let tensor = parameter.tensor.set_requires_grad(true);
         self.parameters.push(parameter);
-        Ok(tensor)
+        tensor
     }
 
     /// A running statistic, which has no gradient.
@@ -100,7 +109,13 @@ impl Weights {
             // Channels last, in which convolutions are fastest on both kinds of device.
             tensor = tensor.permute([0, 2, 3, 1]).contiguous().permute([0, 3, 1, 2]).detach();
         }
-        Ok(Parameter { name, tensor: tensor.to_device(self.device), decays: false, is_new })
+        Ok(Parameter {
+            name,
+            tensor: tensor.to_device(self.device),
+            decays: false,
+            is_new,
+            is_word_embedding: false,
+        })
     }
 }
 

@@ -3,11 +3,14 @@
 use super::{FLOAT, INDEX, Shapes, Stage};
 use crate::workload::model::encoder::{EncoderConfig, Family};
 
+/// In numbers. The CPU's attention pads each row of weights to a multiple of it.
+const CACHE_LINE: f64 = 16.0;
+
 pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec<Stage> {
     let Shapes { batch, classes, number, on_gpu } = shapes;
     let [width, inner, heads] =
         [config.width, config.inner_width, config.heads].map(|size| size as f64);
-    let tokens = batch * length;
+    let (tokens, is_fp32) = (batch * length, number == FLOAT);
     let hidden = tokens * width * FLOAT;
     // A GPU's dropout keeps a byte for each unit; that of the CPU keeps nothing.
     let mask = |numbers: f64| if on_gpu && config.dropout > 0.0 { numbers } else { 0.0 };
@@ -22,15 +25,24 @@ pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec
     let matrices = 4.0 * width * width + 2.0 * width * inner;
     let layer = |queries: f64| {
         let (narrow, wide) = (queries * width, queries * inner);
-        // The input once, or a cast for each product; then queries, keys, values and context.
-        let projected = hidden.max(shapes.cast(narrow + 2.0 * tokens * width))
-            + 2.0 * (narrow + tokens * width) * number;
-        // A fused kernel keeps one number for each query. The CPU keeps the weights before and after dropout.
-        let copies = if config.attention_dropout > 0.0 { 2.0 } else { 1.0 };
-        let attention = queries * heads * if on_gpu { FLOAT } else { length * number * copies };
+        // The products' input; then queries, keys, values and context.
+        let projected = (tokens * width + 2.0 * (narrow + tokens * width)) * number;
+        let attention = if on_gpu {
+            // A fused kernel keeps one number for each query.
+            queries * heads * FLOAT
+        } else if is_fp32 {
+            queries * heads * (length / CACHE_LINE).ceil() * CACHE_LINE * FLOAT
+        } else {
+            // libtorch's operators keep the scaled queries, and the weights before and after dropout.
+            let copies = if config.attention_dropout > 0.0 { 2.0 } else { 1.0 };
+            (narrow + queries * heads * length * copies) * number
+        };
+        // In fp32, only the matrices that are stacked for one product are copied.
+        let copied = if is_fp32 { 3.0 * width * width } else { matrices } * number;
         let normalised = 2.0 * (narrow + 2.0 * queries) * FLOAT;
         let dropped = mask(narrow) * if config.family == Family::DistilBert { 1.0 } else { 2.0 };
-        let one_text = if on_gpu { 0.0 } else { 2.0 * heads * length * queries / batch * number };
+        let one_text =
+            if on_gpu || is_fp32 { 0.0 } else { 2.0 * heads * length * queries / batch * number };
         Stage {
             parameters: matrices + 9.0 * width + inner,
             largest_parameter: width * inner.max(width),
@@ -40,7 +52,7 @@ pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec
                 + normalised
                 + dropped
                 + (narrow + 2.0 * wide) * number
-                + shapes.cast(matrices),
+                + copied,
             scratch: (wide * number + narrow * FLOAT).max(one_text).max(2.0 * hidden),
             working: hidden
                 + (2.0 * wide * number + 5.0 * narrow * FLOAT).max(3.0 * hidden + one_text),

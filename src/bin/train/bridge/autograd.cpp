@@ -1,116 +1,55 @@
-#include <ATen/TensorIterator.h>
 #include <ATen/autocast_mode.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_flash_attention_forward.h>
-#include <ATen/ops/empty_like.h>
-#include <ATen/ops/linear.h>
+#include <ATen/ops/_foreach_copy.h>
+#include <ATen/ops/empty.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include <cmath>
-
 #include "tensors.h"
-
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
-#define VECTORISED
-#endif
 
 namespace vbsweep {
 namespace {
 
-// SplitMix64's finaliser.
-std::uint64_t mix(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+// For each stack, the rows of each of its parameters.
+using Heights = std::vector<std::vector<std::int64_t>>;
+
+variable_list parts_of(const variable_list& stacks, const Heights& heights) {
+  variable_list parts;
+  for (std::size_t stack = 0; stack < stacks.size(); ++stack) {
+    const variable_list own = heights[stack].size() == 1 ? variable_list{stacks[stack]} : stacks[stack].split_with_sizes(heights[stack]);
+    parts.insert(parts.end(), own.begin(), own.end());
+  }
+  return parts;
 }
 
-// Each unit's fate is MurmurHash3's finaliser of the row's key and its column.
-VECTORISED void drop_row(const float* __restrict in, float* __restrict out, std::uint32_t width,
-                         std::uint64_t key, std::uint32_t threshold, float scale) {
-  const auto start = static_cast<std::uint32_t>(key), salt = static_cast<std::uint32_t>(key >> 32);
-  for (std::uint32_t column = 0; column < width; ++column) {
-    std::uint32_t bits = (start + column * 0x9e3779b9) ^ salt;
-    bits = (bits ^ (bits >> 16)) * 0x85ebca6b;
-    bits = (bits ^ (bits >> 13)) * 0xc2b2ae35;
-    out[column] = in[column] * (bits >= threshold ? scale : 0.0f);
-  }
-}
-
-at::Tensor drop(const at::Tensor& values, const at::Tensor& rows, std::uint64_t seed, double rate) {
-  const at::Tensor in = values.to(at::kFloat).contiguous(), out = at::empty_like(in);
-  const std::int64_t width = in.size(-1);
-  TORCH_CHECK(in.is_cpu() && rows.is_cpu() && rows.is_contiguous() &&
-                  rows.numel() * width == in.numel() && rate >= 0 && rate < 1,
-              "dropout needs a name for each row, and a rate below 1");
-  const std::int64_t* names = rows.const_data_ptr<std::int64_t>();
-  const float* source = in.const_data_ptr<float>();
-  float* target = out.data_ptr<float>();
-  const auto threshold = static_cast<std::uint32_t>(std::ldexp(rate, 32));
-  const auto scale = static_cast<float>(1 / (1 - rate));
-  // The iterator shares the rows among libtorch's threads, so this file needs no OpenMP of its own.
-  at::TensorIteratorConfig().add_const_input(rows).build().for_each(
-      [&](char** data, const std::int64_t*, std::int64_t count) {
-        const std::int64_t first = reinterpret_cast<const std::int64_t*>(data[0]) - names;
-        for (std::int64_t row = first; row < first + count; ++row) {
-          drop_row(source + row * width, target + row * width, width,
-                   mix(seed + mix(names[row])), threshold, scale);
-        }
-      },
-      /*grain_size=*/at::internal::GRAIN_SIZE / width + 1);
-  return out.to(values.scalar_type());
-}
-
-// Keeps no mask: the backward pass computes it again.
-struct Dropout : torch::autograd::Function<Dropout> {
-  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& values,
-                            const at::Tensor& rows, std::int64_t seed, double rate) {
-    context->saved_data = {{"rows", rows}, {"seed", seed}, {"rate", rate}};
-    return drop(values, rows, seed, rate);
-  }
-
-  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 torch::autograd::variable_list gradients) {
-    auto& saved = context->saved_data;
-    return {drop(gradients[0], saved["rows"].toTensor(), saved["seed"].toInt(),
-                 saved["rate"].toDouble()),
-            {}, {}, {}};
-  }
-};
-
-// MKL keeps its best kernels for Intel's processors. oneDNN goes by what a processor can do.
-const std::optional<c10::OperatorHandle>& onednn_linear() {
-  static const auto found = []() -> std::optional<c10::OperatorHandle> {
-#ifdef __x86_64__
-    if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx2")) {
-      return c10::Dispatcher::singleton().findSchema({"mkldnn::_linear_pointwise", ""});
+// Autocast would launch a kernel for each parameter, and another for each gradient. This launches one each way.
+struct Stack : torch::autograd::Function<Stack> {
+  static variable_list forward(AutogradContext* context, at::TensorList parameters, const Heights& heights, at::ScalarType type) {
+    variable_list stacks;
+    const at::Tensor* first = parameters.begin();
+    for (const std::vector<std::int64_t>& own : heights) {
+      std::vector<std::int64_t> shape = first->sizes().vec();
+      shape[0] = c10::sum_integers(own);
+      stacks.push_back(at::empty(shape, first->options().dtype(type)));
+      first += own.size();
     }
-#endif
-    return std::nullopt;
-  }();
-  return found;
-}
-
-at::Tensor multiply(const at::Tensor& rows, const at::Tensor& weight, c10::IValue bias) {
-  torch::jit::Stack stack{rows, weight, std::move(bias), "none", c10::List<std::optional<at::Scalar>>(), c10::IValue()};
-  onednn_linear()->callBoxed(stack);
-  return stack.at(0).toTensor();
-}
-
-struct Linear : torch::autograd::Function<Linear> {
-  static at::Tensor forward(torch::autograd::AutogradContext* context, const at::Tensor& rows,
-                            const at::Tensor& weight, const at::Tensor& bias) {
-    context->save_for_backward({rows, weight});
-    return multiply(rows, weight, bias);
+    at::_foreach_copy_(parts_of(stacks, heights), parameters);
+    context->saved_data["heights"] = heights;
+    return stacks;
   }
 
-  // oneDNN would have to copy the gradient to transpose it, so the weight's own stays with MKL.
-  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 torch::autograd::variable_list gradients) {
-    const auto saved = context->get_saved_variables();
-    const at::Tensor& gradient = gradients[0];
-    return {multiply(gradient, saved[1].t(), {}), gradient.t().mm(saved[0]), gradient.sum(0)};
+  static variable_list backward(AutogradContext* context, variable_list of_stacks) {
+    for (at::Tensor& gradient : of_stacks) gradient = gradient.contiguous();
+    variable_list gradients = parts_of(of_stacks, context->saved_data["heights"].to<Heights>());
+    if (gradients[0].scalar_type() != at::kFloat) {
+      const variable_list halves = gradients;
+      for (at::Tensor& gradient : gradients) gradient = at::empty(gradient.sizes(), gradient.options().dtype(at::kFloat));
+      at::_foreach_copy_(gradients, halves);
+    }
+    // The heights and the type have no gradient.
+    gradients.resize(gradients.size() + 2);
+    return gradients;
   }
 };
 
@@ -128,15 +67,31 @@ void set_autocast(bool on_gpu, bool enabled, bool bfloat16) {
   at::autocast::set_autocast_cache_enabled(false);
 }
 
-at::Tensor* dropout(const at::Tensor& values, const at::Tensor& rows, std::uint64_t seed,
-                    double rate) {
-  return new at::Tensor(Dropout::apply(values, rows, static_cast<std::int64_t>(seed), rate));
-}
-
-at::Tensor* linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias) {
-  const bool by_onednn = rows.is_cpu() && rows.dim() == 2 && rows.scalar_type() == at::kFloat &&
-                         !at::autocast::is_autocast_enabled(at::kCPU) && onednn_linear();
-  return new at::Tensor(by_onednn ? Linear::apply(rows, weight, bias) : at::linear(rows, weight, bias));
+rust::Vec<NewTensor> stack_for_products(Tensors parameters, rust::Slice<const std::size_t> counts) {
+  const std::vector<at::Tensor> all = list(parameters);
+  const at::DeviceType device = all.at(0).device().type();
+  const at::ScalarType type = at::autocast::is_autocast_enabled(device) ? at::autocast::get_autocast_dtype(device) : at::kFloat;
+  // A stack of one parameter in fp32 is that parameter. The others stay undefined until they are copied.
+  variable_list stacks, copied;
+  Heights heights;
+  std::size_t next = 0;
+  for (const std::size_t count : counts) {
+    if (count == 1 && type == at::kFloat) {
+      stacks.push_back(all.at(next++));
+      continue;
+    }
+    stacks.emplace_back();
+    heights.emplace_back();
+    for (std::size_t member = 0; member < count; ++member) {
+      copied.push_back(all.at(next++));
+      heights.back().push_back(copied.back().size(0));
+    }
+  }
+  const variable_list copies = copied.empty() ? copied : Stack::apply(at::TensorList(copied), heights, type);
+  auto copy = copies.begin();
+  rust::Vec<NewTensor> result;
+  for (const at::Tensor& stack : stacks) result.push_back({new at::Tensor(stack.defined() ? stack : *copy++)});
+  return result;
 }
 
 at::Tensor* flash_attention(Tensors inputs, std::int64_t longest_query, std::int64_t longest_key,

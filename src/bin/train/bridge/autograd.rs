@@ -1,4 +1,4 @@
-//! Backward passes from the middle of a model, mixed precision, and three differentiable kernels.
+//! Backward passes from the middle of a model, mixed precision, and FlashAttention.
 
 use anyhow::Result;
 use tch::{Device, Tensor};
@@ -25,15 +25,12 @@ pub fn autocast<T>(device: Device, precision: Precision, compute: impl FnOnce() 
     result
 }
 
-/// On a CPU. Whether a unit is dropped follows from `seed`, its column, and its row's name in
-/// `rows`, so neither padding nor the number of threads can change it.
-pub fn dropout(values: &Tensor, rows: &Tensor, seed: u64, rate: f64) -> Result<Tensor> {
-    Ok(owned(ffi::dropout(borrowed(values), borrowed(rows), seed, rate)?))
-}
-
-/// `rows` times the transpose of `weight`, plus `bias`, by the library that is fastest on this processor.
-pub fn linear(rows: &Tensor, weight: &Tensor, bias: &Tensor) -> Result<Tensor> {
-    Ok(owned(ffi::linear(borrowed(rows), borrowed(weight), borrowed(bias))?))
+/// Stacks the rows of each group of parameters, in the precision in which products take their
+/// inputs just now. Layers that read the same input are then one product.
+pub fn stack_for_products(groups: &[Vec<&Tensor>]) -> Result<Vec<Tensor>> {
+    let counts: Vec<usize> = groups.iter().map(Vec::len).collect();
+    let stacks = ffi::stack_for_products(&all_borrowed(groups.concat()), &counts)?;
+    Ok(stacks.into_iter().map(|stack| owned(stack.tensor)).collect())
 }
 
 /// On a GPU, over packed rows. Queries, keys and values are tokens by heads by their width.

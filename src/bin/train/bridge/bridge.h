@@ -13,6 +13,10 @@ class Tensor;
 namespace vbsweep {
 
 struct TensorRef;
+struct NewTensor;
+struct TextRows;
+struct CudaVersions;
+struct Gpu;
 struct Update;
 struct Rendezvous;
 using Tensors = rust::Slice<const TensorRef>;
@@ -29,15 +33,31 @@ at::Tensor* norm(Tensors tensors);
 void backward(const at::Tensor& output, const at::Tensor& gradient);
 void clear_gradient(const at::Tensor& parameter);
 void set_autocast(bool on_gpu, bool enabled, bool bfloat16);
-at::Tensor* dropout(const at::Tensor& values, const at::Tensor& rows, std::uint64_t seed,
-                    double rate);
-at::Tensor* linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias);
+rust::Vec<NewTensor> stack_for_products(Tensors parameters, rust::Slice<const std::size_t> counts);
 at::Tensor* flash_attention(Tensors inputs, std::int64_t longest_query, std::int64_t longest_key,
                             double rate);
 
+// cpu/
+bool cpu_kernels_serve(const at::Tensor& values);
+at::Tensor* cpu_linear(const at::Tensor& rows, const at::Tensor& weight, const at::Tensor& bias);
+at::Tensor* cpu_feed_forward(const at::Tensor& rows, Tensors parameters);
+at::Tensor* cpu_attention(Tensors projections, rust::Slice<const TextRows> texts, std::int64_t heads, double rate);
+at::Tensor* cpu_dropout(const at::Tensor& values, const at::Tensor& row_names, std::uint64_t seed, double rate);
+at::Tensor* cpu_add_and_normalise(Tensors inputs, const at::Tensor& row_names, std::uint64_t seed, double rate, double epsilon);
+at::Tensor* cpu_convolution(const at::Tensor& images, const at::Tensor& kernel, std::int64_t stride);
+at::Tensor* cpu_batch_norm(const at::Tensor& input, Tensors norm, const at::Tensor& shortcut, double momentum, double epsilon, bool has_relu);
+
+// driver.cpp
+CudaVersions cuda_versions();
+rust::String cuda_build_settings();
+Gpu describe_gpu(std::int8_t index);
+void load_cudnn_parts();
+
 // device.cpp
 void use_gpu(std::int8_t index, bool tf32);
-void upload(Tensors pinned, std::int8_t index);
+void prepare_loader_thread(std::int8_t gpu);
+void pin_together(Tensors tensors);
+void upload(Tensors tensors, std::int8_t index);
 std::int64_t peak_gpu_bytes(std::int8_t index);
 
 struct GpuEvent {
@@ -52,10 +72,10 @@ void keep_and_count_memory();
 std::int64_t peak_cpu_bytes();
 
 // cuda.cpp
-bool has_nccl();
+rust::String why_no_nccl();
 void forbid_waiting_for_the_gpu(bool forbidden);
 
-// group.cpp
+// group.cpp and buckets.cpp
 struct Work {
   virtual ~Work() = default;
   virtual void wait() const = 0;
@@ -63,6 +83,7 @@ struct Work {
 
 struct Buckets {
   virtual ~Buckets() = default;
+  virtual void add(const at::Tensor& flat, Tensors parameters, Tensors slots) const = 0;
   virtual void send_as_they_fill() const = 0;
   virtual void finish() const = 0;
 };
@@ -73,7 +94,7 @@ struct Group {
   virtual void broadcast(const at::Tensor& tensor) const = 0;
   virtual void all_gather(const at::Tensor& whole) const = 0;
   virtual void close() const = 0;
-  virtual std::unique_ptr<Buckets> buckets(Tensors parameters, std::int64_t bytes) const = 0;
+  virtual std::unique_ptr<Buckets> buckets(bool is_sharded) const = 0;
 };
 std::unique_ptr<Group> join(const Rendezvous& rendezvous);
 

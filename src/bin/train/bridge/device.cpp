@@ -1,8 +1,13 @@
 // Only libtorch's generic device interface is used here, so that no CUDA header is needed.
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
 #include <c10/core/Event.h>
 #include <c10/core/StreamGuard.h>
+#include <dlfcn.h>
+
+#include <algorithm>
 
 #include "tensors.h"
 
@@ -19,6 +24,15 @@ struct TimedEvent final : GpuEvent {
   }
 };
 
+// In bytes. Kernels read what starts elsewhere more slowly, or not at all.
+constexpr std::int64_t kAlignment = 256;
+
+// Makes a tensor stand for the bytes of `block` from `start` on. Rust lends it mutably.
+void move_into(const at::Tensor& block, std::int64_t start, const TensorRef& reference) {
+  auto& tensor = const_cast<at::Tensor&>(reference.tensor);
+  tensor = block.narrow(0, start, tensor.nbytes()).view(tensor.scalar_type()).view(tensor.sizes());
+}
+
 }  // namespace
 
 void use_gpu(std::int8_t index, bool tf32) {
@@ -32,23 +46,44 @@ void use_gpu(std::int8_t index, bool tf32) {
   at::globalContext().setSDPUseCuDNN(false);
 }
 
-void upload(Tensors pinned, std::int8_t index) {
+void prepare_loader_thread(std::int8_t gpu) {
+  // A new thread is on card 0, and pinning memory there would take some of another rank's card.
+  if (gpu >= 0) at::accelerator::setDeviceIndex(gpu);
+  // libtorch gives a thread the process's count when it first asks, and has no way to set one thread's own.
+  at::get_num_threads();
+  if (void* set_own_count = dlsym(RTLD_DEFAULT, "omp_set_num_threads")) reinterpret_cast<void (*)(int)>(set_own_count)(1);
+}
+
+void pin_together(Tensors tensors) {
+  std::vector<std::int64_t> starts{0};
+  for (const TensorRef& reference : tensors) starts.push_back(starts.back() + (reference.tensor.nbytes() + kAlignment - 1) / kAlignment * kAlignment);
+  const at::Tensor block = at::empty({starts.back()}, at::dtype(at::kByte).pinned_memory(true));
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    const at::Tensor dense = tensors[index].tensor.contiguous();
+    std::copy_n(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes(), static_cast<char*>(block.data_ptr()) + starts[index]);
+    move_into(block, starts[index], tensors[index]);
+  }
+}
+
+void upload(Tensors tensors, std::int8_t index) {
+  const auto is_in_first_block = [&](const TensorRef& reference) { return reference.tensor.is_alias_of(tensors.at(0).tensor); };
+  if (!std::all_of(tensors.begin(), tensors.end(), is_in_first_block)) pin_together(tensors);
+  const at::Tensor block = at::empty({0}, at::kByte).set_(tensors.at(0).tensor.storage());
+
   const c10::Device device(c10::kCUDA, index);
   const c10::impl::VirtualGuardImpl gpu(c10::kCUDA);
   // Always the same one, because the allocator keeps a pool for each stream.
   static const c10::Stream side = gpu.getStreamFromGlobalPool(device);
   const c10::Stream compute = gpu.getStream(device);
-  {
+  const at::Tensor copy = [&] {
     const c10::StreamGuard on_side(side);
-    for (const TensorRef& reference : pinned) {
-      const at::Tensor copy = reference.tensor.to(device, reference.tensor.scalar_type(), /*non_blocking=*/true);
-      copy.record_stream(compute);
-      const_cast<at::Tensor&>(reference.tensor) = copy;
-    }
-  }
+    return block.to(device, at::kByte, /*non_blocking=*/true);
+  }();
+  copy.record_stream(compute);
   c10::Event copied(c10::kCUDA);
   copied.record(side);
   copied.block(compute);
+  for (const TensorRef& reference : tensors) move_into(copy, reference.tensor.storage_offset() * reference.tensor.element_size(), reference);
 }
 
 std::int64_t peak_gpu_bytes(std::int8_t index) {

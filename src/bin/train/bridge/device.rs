@@ -4,7 +4,7 @@ use anyhow::Result;
 use cxx::UniquePtr;
 use tch::{Device, Tensor};
 
-pub use super::ffi::{GpuEvent, has_nccl};
+pub use super::ffi::GpuEvent;
 use super::{all_borrowed, ffi};
 
 /// Makes `device` this thread's own. On a CPU, tensors then come from the arena of memory.cpp.
@@ -16,10 +16,23 @@ pub fn prepare(device: Device, tf32: bool) -> Result<()> {
     Ok(())
 }
 
-/// Replaces pinned tensors by their copies on GPU `index`. A side stream copies them, beside the
-/// work that is still queued; only the work that comes next waits for it, and the host does not.
-pub fn upload(pinned: Vec<&mut Tensor>, index: usize) -> Result<()> {
-    Ok(ffi::upload(&all_borrowed(pinned.iter().map(|tensor| &**tensor)), index.try_into()?)?)
+/// For a thread that builds batches: it takes the rank's own card, and does its work alone.
+pub fn prepare_loader_thread(device: Device) -> Result<()> {
+    let gpu = if let Device::Cuda(index) = device { index.try_into()? } else { -1 };
+    Ok(ffi::prepare_loader_thread(gpu)?)
+}
+
+/// Moves host tensors into one block of pinned memory.
+pub fn pin_together(tensors: Vec<&mut Tensor>) -> Result<()> {
+    Ok(ffi::pin_together(&all_borrowed(tensors.iter().map(|tensor| &**tensor)))?)
+}
+
+/// Moves host tensors to a GPU in one copy, after it has pinned them together if they are not.
+/// A side stream copies, beside the work that is still queued. Only the work that comes next waits
+/// for it, and the host does not.
+pub fn upload(tensors: Vec<&mut Tensor>, device: Device) -> Result<()> {
+    let Device::Cuda(index) = device else { return Ok(()) };
+    Ok(ffi::upload(&all_borrowed(tensors.iter().map(|tensor| &**tensor)), index.try_into()?)?)
 }
 
 /// The most that live tensors have taken on `device`, since [`prepare`].

@@ -8,6 +8,33 @@ mod functions {
         tensor: &'a AtTensor,
     }
 
+    struct NewTensor {
+        tensor: *mut AtTensor,
+    }
+
+    /// One text's rows in attention. The keys beyond its tokens are padding.
+    struct TextRows {
+        queries: i64,
+        keys: i64,
+        tokens: i64,
+        /// Of its dropout.
+        seed: u64,
+    }
+
+    /// As CUDA writes them: 13.1 is 13010. It is 0 without a driver, or for a libtorch without CUDA.
+    #[derive(Debug, Clone, Copy)]
+    struct CudaVersions {
+        /// The newest that the driver supports.
+        driver: i32,
+        libtorch: i32,
+    }
+
+    struct Gpu {
+        name: String,
+        /// The compute capability: 7.5 is 75.
+        capability: i32,
+    }
+
     #[derive(Debug, Clone, Copy)]
     struct Update {
         learning_rate: f64,
@@ -61,13 +88,8 @@ mod functions {
         fn backward(output: &AtTensor, gradient: &AtTensor) -> Result<()>;
         fn clear_gradient(parameter: &AtTensor);
         fn set_autocast(on_gpu: bool, enabled: bool, bfloat16: bool);
-        fn dropout(
-            values: &AtTensor,
-            rows: &AtTensor,
-            seed: u64,
-            rate: f64,
-        ) -> Result<*mut AtTensor>;
-        fn linear(rows: &AtTensor, weight: &AtTensor, bias: &AtTensor) -> Result<*mut AtTensor>;
+        fn stack_for_products(parameters: &[TensorRef], counts: &[usize])
+        -> Result<Vec<NewTensor>>;
         fn flash_attention(
             inputs: &[TensorRef],
             longest_query: i64,
@@ -75,8 +97,52 @@ mod functions {
             rate: f64,
         ) -> Result<*mut AtTensor>;
 
+        fn cpu_kernels_serve(values: &AtTensor) -> bool;
+        fn cpu_linear(rows: &AtTensor, weight: &AtTensor, bias: &AtTensor)
+        -> Result<*mut AtTensor>;
+        fn cpu_feed_forward(rows: &AtTensor, parameters: &[TensorRef]) -> Result<*mut AtTensor>;
+        fn cpu_attention(
+            projections: &[TensorRef],
+            texts: &[TextRows],
+            heads: i64,
+            rate: f64,
+        ) -> Result<*mut AtTensor>;
+        fn cpu_dropout(
+            values: &AtTensor,
+            row_names: &AtTensor,
+            seed: u64,
+            rate: f64,
+        ) -> Result<*mut AtTensor>;
+        fn cpu_add_and_normalise(
+            inputs: &[TensorRef],
+            row_names: &AtTensor,
+            seed: u64,
+            rate: f64,
+            epsilon: f64,
+        ) -> Result<*mut AtTensor>;
+        fn cpu_convolution(
+            images: &AtTensor,
+            kernel: &AtTensor,
+            stride: i64,
+        ) -> Result<*mut AtTensor>;
+        fn cpu_batch_norm(
+            input: &AtTensor,
+            norm: &[TensorRef],
+            shortcut: &AtTensor,
+            momentum: f64,
+            epsilon: f64,
+            has_relu: bool,
+        ) -> Result<*mut AtTensor>;
+
+        fn cuda_versions() -> CudaVersions;
+        fn cuda_build_settings() -> Result<String>;
+        fn describe_gpu(index: i8) -> Result<Gpu>;
+        fn load_cudnn_parts();
+
         fn use_gpu(index: i8, tf32: bool) -> Result<()>;
-        fn upload(pinned: &[TensorRef], index: i8) -> Result<()>;
+        fn prepare_loader_thread(gpu: i8) -> Result<()>;
+        fn pin_together(tensors: &[TensorRef]) -> Result<()>;
+        fn upload(tensors: &[TensorRef], index: i8) -> Result<()>;
         fn peak_gpu_bytes(index: i8) -> Result<i64>;
         fn keep_and_count_memory();
         fn peak_cpu_bytes() -> i64;
@@ -86,7 +152,7 @@ mod functions {
         fn has_happened(self: &GpuEvent) -> Result<bool>;
         fn seconds_until(self: &GpuEvent, later: &GpuEvent) -> Result<f64>;
 
-        fn has_nccl() -> bool;
+        fn why_no_nccl() -> String;
         fn forbid_waiting_for_the_gpu(forbidden: bool) -> Result<()>;
 
         type Group;
@@ -95,16 +161,18 @@ mod functions {
         fn broadcast(self: &Group, tensor: &AtTensor) -> Result<()>;
         fn all_gather(self: &Group, whole: &AtTensor) -> Result<()>;
         fn close(self: &Group) -> Result<()>;
-        fn buckets(
-            self: &Group,
-            parameters: &[TensorRef],
-            bytes: i64,
-        ) -> Result<UniquePtr<Buckets>>;
+        fn buckets(self: &Group, is_sharded: bool) -> Result<UniquePtr<Buckets>>;
 
         type Work;
         fn wait(self: &Work) -> Result<()>;
 
         type Buckets;
+        fn add(
+            self: &Buckets,
+            flat: &AtTensor,
+            parameters: &[TensorRef],
+            slots: &[TensorRef],
+        ) -> Result<()>;
         fn send_as_they_fill(self: &Buckets);
         fn finish(self: &Buckets) -> Result<()>;
     }

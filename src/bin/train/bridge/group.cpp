@@ -1,15 +1,13 @@
 // libtorch's process groups: Gloo for tensors on the CPU, and NCCL for those on a GPU.
-#include <ATen/ops/zeros.h>
 #include <netdb.h>
 #include <sys/socket.h>
-#include <torch/csrc/autograd/function_hook.h>
-#include <torch/csrc/autograd/variable.h>
 #include <unistd.h>
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
+#include "buckets.h"
 #include "nccl.h"
 #include "tensors.h"
 
@@ -26,110 +24,13 @@ c10::intrusive_ptr<c10d::Work> sum(const Backend& backend, const at::Tensor& ten
   return backend->allreduce(tensors);
 }
 
+at::Tensor own_part(const Backend& backend, const at::Tensor& whole) {
+  return whole.view({backend->getSize(), -1})[backend->getRank()];
+}
+
 struct Sum final : Work {
   c10::intrusive_ptr<c10d::Work> work;
   void wait() const override { work->wait(); }
-};
-
-// Each gradient moves into its bucket when it is ready, and later batches add to it there.
-class GradientBuckets final : public Buckets {
- public:
-  GradientBuckets(Backend backend, std::vector<at::Tensor> parameters, std::int64_t bytes)
-      : backend_(std::move(backend)) {
-    // Backwards, which is the order in which gradients come.
-    std::int64_t filled = bytes;
-    for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter) {
-      if (filled >= bytes) {
-        buckets_.emplace_back();
-        filled = 0;
-      }
-      buckets_.back().members.push_back({*parameter, {}});
-      filled += parameter->nbytes();
-    }
-    for (Bucket& bucket : buckets_) lay_out(bucket);
-  }
-
-  ~GradientBuckets() override {
-    for (Bucket& bucket : buckets_) {
-      for (Member& member : bucket.members) {
-        torch::autograd::impl::set_post_acc_grad_hooks(member.parameter, nullptr);
-      }
-    }
-  }
-
-  void send_as_they_fill() const override { is_last_batch_ = true; }
-
-  void finish() const override {
-    // What a rank without samples, or without a last batch, has not sent.
-    for (; sent_ < buckets_.size(); ++sent_) {
-      for (const Member& member : buckets_[sent_].members) move_in(member);
-      buckets_[sent_].work = sum(backend_, buckets_[sent_].flat);
-    }
-    sent_ = 0;
-    is_last_batch_ = false;
-    for (Bucket& bucket : buckets_) {
-      bucket.ready = 0;
-      std::exchange(bucket.work, nullptr)->wait();
-    }
-  }
-
- private:
-  struct Member {
-    at::Tensor parameter, slot;
-  };
-
-  struct Bucket {
-    std::vector<Member> members;
-    at::Tensor flat;
-    std::size_t ready = 0;
-    c10::intrusive_ptr<c10d::Work> work;
-  };
-
-  struct Hook final : torch::autograd::PostAccumulateGradHook {
-    std::function<void()> call;
-    void operator()(const at::Tensor&) override { call(); }
-  };
-
-  void lay_out(Bucket& bucket) {
-    // Slots start at multiples of 64 elements, for the optimiser's vector loads.
-    const auto room = [](const Member& member) { return (member.parameter.numel() + 63) / 64 * 64; };
-    std::int64_t size = 0;
-    for (const Member& member : bucket.members) size += room(member);
-    bucket.flat = at::zeros({size}, bucket.members[0].parameter.options());
-    std::int64_t offset = 0;
-    for (Member& member : bucket.members) {
-      member.slot = bucket.flat.as_strided(member.parameter.sizes(), member.parameter.strides(), offset);
-      offset += room(member);
-      auto hook = std::make_unique<Hook>();
-      hook->call = [this, &bucket, &member] { take(bucket, member); };
-      torch::autograd::impl::set_post_acc_grad_hooks(member.parameter, std::move(hook));
-    }
-  }
-
-  static void move_in(const Member& member) {
-    at::Tensor& gradient = member.parameter.mutable_grad();
-    if (!gradient.defined()) {
-      member.slot.zero_();
-    } else if (!gradient.is_same(member.slot)) {
-      member.slot.copy_(gradient);
-    }
-    gradient = member.slot;
-  }
-
-  void take(Bucket& bucket, const Member& member) const {
-    move_in(member);
-    bucket.ready += is_last_batch_;
-    // Always in one order, whichever fills first: every rank must make the same calls.
-    for (; sent_ < buckets_.size() && buckets_[sent_].ready == buckets_[sent_].members.size(); ++sent_) {
-      buckets_[sent_].work = sum(backend_, buckets_[sent_].flat);
-    }
-  }
-
-  Backend backend_;
-  // Autograd's thread changes these while the training thread waits for it.
-  mutable std::vector<Bucket> buckets_;
-  mutable std::size_t sent_ = 0;
-  mutable bool is_last_batch_ = false;
 };
 
 struct Route {
@@ -191,7 +92,7 @@ class Ranks final : public Group {
   }
 
   void all_gather(const at::Tensor& whole) const override {
-    at::Tensor all = whole, own = whole.view({gloo_->getSize(), -1})[gloo_->getRank()];
+    at::Tensor all = whole, own = own_part(gloo_, whole);
     backend_for(whole)->_allgather_base(all, own)->wait();
   }
 
@@ -200,8 +101,13 @@ class Ranks final : public Group {
     gloo_->barrier()->wait();
   }
 
-  std::unique_ptr<Buckets> buckets(Tensors parameters, std::int64_t bytes) const override {
-    return std::make_unique<GradientBuckets>(backend_for(parameters.at(0).tensor), list(parameters), bytes);
+  std::unique_ptr<Buckets> buckets(bool is_sharded) const override {
+    // Gloo's reduce-scatter is an all-reduce of a copy, so it would cost memory and save no traffic.
+    if (!nccl_ || !is_sharded) return make_buckets([backend = nccl_ ? nccl_ : gloo_](at::Tensor flat) { return sum(backend, flat); });
+    return make_buckets([backend = nccl_](at::Tensor flat) {
+      at::Tensor own = own_part(backend, flat);
+      return backend->_reduce_scatter_base(own, flat);
+    });
   }
 
  private:

@@ -12,9 +12,6 @@ use vbsweep::internal::Place;
 
 use super::{all_borrowed, borrowed, ffi};
 
-/// As in PyTorch's DistributedDataParallel.
-const BUCKET_BYTES: i64 = 25 << 20;
-
 /// A collective failed, most likely because another rank has.
 #[derive(Debug)]
 pub struct LostContact(String);
@@ -74,8 +71,9 @@ impl Group {
         collective(self.0.all_gather(borrowed(whole)))
     }
 
-    pub fn buckets<'a>(&self, parameters: impl IntoIterator<Item = &'a Tensor>) -> Result<Buckets> {
-        Ok(Buckets(self.0.buckets(&all_borrowed(parameters), BUCKET_BYTES)?))
+    /// If `is_sharded`, a rank may get the sum of only its own equal part of each bucket.
+    pub fn buckets(&self, is_sharded: bool) -> Result<Buckets> {
+        Ok(Buckets(self.0.buckets(is_sharded)?))
     }
 
     /// Returns when every rank has called it.
@@ -93,12 +91,19 @@ impl Sum {
 }
 
 impl Buckets {
+    /// Each of `slots` is the part of `flat` for one parameter's gradient. Buckets are sent in the
+    /// order in which they are added.
+    pub fn add(&self, flat: &Tensor, parameters: &[&Tensor], slots: &[Tensor]) -> Result<()> {
+        let parameters = all_borrowed(parameters.iter().copied());
+        Ok(self.0.add(borrowed(flat), &parameters, &all_borrowed(slots))?)
+    }
+
     /// The next backward pass is the step's last.
     pub fn send_as_they_fill(&self) {
         self.0.send_as_they_fill();
     }
 
-    /// Leaves each parameter with the sum of all ranks' gradients.
+    /// Leaves each parameter with its slot as its gradient, summed over the ranks.
     pub fn finish(&self) -> Result<()> {
         collective(self.0.finish())
     }

@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 pub mod autograd;
+pub mod cpu;
 pub mod device;
+pub mod driver;
 #[cfg_attr(not(test), allow(dead_code, reason = "one function serves the tests on a GPU"))]
 #[allow(clippy::too_many_arguments, reason = "they are those of libtorch's kernel")]
 mod ffi;

@@ -2,9 +2,14 @@
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/_fused_sgd.h>
 #include <ATen/ops/linalg_vector_norm.h>
+#include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 
+#include <cmath>
+#include <numeric>
+
+#include "cpu/threads.h"
 #include "tensors.h"
 
 namespace vbsweep {
@@ -25,15 +30,59 @@ std::vector<at::Tensor> laid_out_like(Tensors parameters, Tensors others) {
   return list(others);
 }
 
+bool has_own_kernels(Tensors tensors) { return tensors.at(0).tensor.is_cpu() && cpu::kernels(); }
+
+// A stretch of one of several dense tensors, which is one task for a thread.
+struct Stretch {
+  std::size_t tensor;
+  cpu::Index first, count;
+
+  float* of(const std::vector<at::Tensor>& tensors) const { return tensors[tensor].data_ptr<float>() + first; }
+};
+
+std::vector<Stretch> stretches_of(const std::vector<at::Tensor>& tensors) {
+  constexpr cpu::Index kSize = 1 << 16;
+  std::vector<Stretch> stretches;
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    TORCH_CHECK(tensors[index].is_non_overlapping_and_dense(), "a parameter or a gradient is not dense");
+    const cpu::Index size = tensors[index].numel();
+    for (cpu::Index first = 0; first < size; first += kSize) stretches.push_back({index, first, cpu::smaller(kSize, size - first)});
+  }
+  return stretches;
+}
+
+cpu::AdamW constants_of(const Update& update, double step, double divisor) {
+  cpu::AdamW constants{};
+  constants.divisor = divisor;
+  constants.decay = 1 - update.learning_rate * update.weight_decay;
+  constants.mean_share = 1 - update.beta1;
+  constants.beta2 = update.beta2;
+  constants.variance_share = 1 - update.beta2;
+  constants.epsilon = update.epsilon;
+  constants.step_size = update.learning_rate / (1 - std::pow(update.beta1, step));
+  constants.deviation_correction = 1 / std::sqrt(1 - std::pow(update.beta2, step));
+  return constants;
+}
+
 }  // namespace
 
 void fused_adamw(Tensors parameters, Tensors gradients, Tensors means, Tensors variances,
                  const at::Tensor& step, const at::Tensor& divisor, const at::Tensor& overflowed,
                  Update update) {
   c10::NoGradGuard no_grad;
+  const auto weights = list(parameters), of_weights = laid_out_like(parameters, gradients);
+  const auto own_means = laid_out_like(parameters, means), own_variances = laid_out_like(parameters, variances);
+  if (has_own_kernels(parameters)) {
+    if (overflowed.defined() && overflowed.item<float>() != 0) return;
+    const cpu::AdamW constants = constants_of(update, step.item<double>(), divisor.defined() ? divisor.item<double>() : 1);
+    const std::vector<Stretch> stretches = stretches_of(weights);
+    return cpu::for_each_task(stretches.size(), [&](cpu::Index task) {
+      const Stretch& own = stretches[task];
+      cpu::kernels()->adamw(constants, own.count, own.of(weights), own.of(of_weights), own.of(own_means), own.of(own_variances));
+    });
+  }
   const std::vector<at::Tensor> steps(parameters.size(), step);
-  at::_fused_adamw_(list(parameters), laid_out_like(parameters, gradients),
-                    laid_out_like(parameters, means), laid_out_like(parameters, variances),
+  at::_fused_adamw_(weights, of_weights, own_means, own_variances,
                     /*max_exp_avg_sqs=*/{}, steps, update.learning_rate, update.beta1, update.beta2,
                     update.weight_decay, update.epsilon, /*amsgrad=*/false, /*maximize=*/false,
                     if_defined(divisor), if_defined(overflowed));
@@ -52,7 +101,14 @@ void fused_sgd(Tensors parameters, Tensors gradients, Tensors velocities,
 
 at::Tensor* norm(Tensors tensors) {
   c10::NoGradGuard no_grad;
-  return new at::Tensor(at::linalg_vector_norm(at::stack(at::_foreach_norm(list(tensors)))));
+  const std::vector<at::Tensor> all = list(tensors);
+  if (!has_own_kernels(tensors)) return new at::Tensor(at::linalg_vector_norm(at::stack(at::_foreach_norm(all))));
+  const std::vector<Stretch> stretches = stretches_of(all);
+  std::vector<double> sums(stretches.size());
+  cpu::for_each_task(stretches.size(), [&](cpu::Index task) {
+    sums[task] = cpu::kernels()->sum_of_squares(stretches[task].of(all), stretches[task].count);
+  });
+  return new at::Tensor(at::scalar_tensor(std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0)), at::kFloat));
 }
 
 }  // namespace vbsweep

@@ -25,6 +25,9 @@ pub fn workload(
     examples: Examples,
     weights: &mut Weights,
 ) -> Result<Workload<ResNet>> {
+    if weights.device.is_cuda() {
+        crate::bridge::driver::load_cudnn_parts();
+    }
     let size = training.image_size();
     let split =
         |folder: &PathBuf, examples| Box::new(Pictures { folder: folder.clone(), examples, size });

@@ -5,6 +5,7 @@ use anyhow::Result;
 use tch::{Kind, Tensor};
 use vbsweep::internal::{Convolution, ResNetConfig};
 
+use crate::bridge::cpu::{self, AfterNorm};
 use crate::model::{Model, Pass};
 use crate::weights::{Initial, Wanted, Weights};
 
@@ -78,28 +79,55 @@ impl Unit {
         })
     }
 
-    fn apply(&self, input: &Tensor, pass: Pass) -> Tensor {
+    fn apply(&self, input: &Tensor, after: AfterNorm<'_>, pass: Pass) -> Result<Tensor> {
         let Convolution { kernel, stride, outputs, .. } = self.shape;
-        let convolved =
-            input.conv2d(&self.kernel, None::<&Tensor>, [stride; 2], [kernel / 2; 2], [1; 2], 1);
+        let convolved = if cpu::serve(input) {
+            cpu::convolution(input, &self.kernel, stride)?
+        } else {
+            input.conv2d(&self.kernel, None::<&Tensor>, [stride; 2], [kernel / 2; 2], [1; 2], 1)
+        };
         // One value a channel has no variance, and would make the running one NaN for good.
         let by_batch = pass != Pass::Evaluate && convolved.numel() as i64 > outputs;
         let momentum = if matches!(pass, Pass::Train { .. }) { NORM_MOMENTUM } else { 0.0 };
-        let [scale, shift, mean, variance] =
-            [&self.scale, &self.shift, &self.mean, &self.variance].map(Some);
-        convolved.batch_norm(scale, shift, mean, variance, by_batch, momentum, NORM_EPSILON, true)
+        let norm = [&self.scale, &self.shift, &self.mean, &self.variance];
+        if by_batch && cpu::serve(&convolved) {
+            return cpu::batch_norm(&convolved, norm, after, momentum, NORM_EPSILON);
+        }
+        let [scale, shift, mean, variance] = norm.map(Some);
+        let mut normalised = convolved.batch_norm(
+            scale,
+            shift,
+            mean,
+            variance,
+            by_batch,
+            momentum,
+            NORM_EPSILON,
+            true,
+        );
+        Ok(match after {
+            AfterNorm::Nothing => normalised,
+            AfterNorm::Relu => normalised.relu_(),
+            AfterNorm::Shortcut(shortcut) => {
+                normalised += shortcut;
+                normalised.relu_()
+            }
+        })
     }
 }
 
 impl Block {
-    fn apply(&self, input: &Tensor, pass: Pass) -> Tensor {
-        let mut hidden = self.path[0].apply(input, pass);
-        for unit in &self.path[1..] {
-            hidden = unit.apply(&hidden.relu_(), pass);
+    fn apply(&self, input: &Tensor, pass: Pass) -> Result<Tensor> {
+        let shortcut = match &self.shortcut {
+            Some(unit) => unit.apply(input, AfterNorm::Nothing, pass)?,
+            None => input.shallow_clone(),
+        };
+        let mut hidden = input.shallow_clone();
+        for (index, unit) in self.path.iter().enumerate() {
+            let is_last = index + 1 == self.path.len();
+            let after = if is_last { AfterNorm::Shortcut(&shortcut) } else { AfterNorm::Relu };
+            hidden = unit.apply(&hidden, after, pass)?;
         }
-        hidden +=
-            self.shortcut.as_ref().map_or(input.shallow_clone(), |unit| unit.apply(input, pass));
-        hidden.relu_()
+        Ok(hidden)
     }
 }
 
@@ -165,10 +193,11 @@ impl Model for ResNet {
                 let mut colours = input.to_kind(Kind::Float);
                 colours *= &self.standardising[0];
                 colours += &self.standardising[1];
-                let mut stemmed = self.stem.apply(&colours.permute([0, 3, 1, 2]), pass);
-                stemmed.relu_().max_pool2d([3; 2], [2; 2], [1; 2], [1; 2], false)
+                let stemmed =
+                    self.stem.apply(&colours.permute([0, 3, 1, 2]), AfterNorm::Relu, pass)?;
+                stemmed.max_pool2d([3; 2], [2; 2], [1; 2], [1; 2], false)
             }
-            _ if index <= self.blocks.len() => self.blocks[index - 1].apply(input, pass),
+            _ if index <= self.blocks.len() => self.blocks[index - 1].apply(input, pass)?,
             _ => input
                 .adaptive_avg_pool2d([1; 2])
                 .flatten(1, -1)

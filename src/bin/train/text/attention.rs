@@ -1,49 +1,12 @@
 //! Self-attention within each text of a batch.
 
 use anyhow::Result;
-use tch::{Device, Kind, Tensor};
-use vbsweep::internal::{EncoderConfig, Padding, Precision, Training};
+use tch::{Kind, Tensor};
 
 use super::collation::{Indices, Rectangle, Rows, TextLayout, row_names};
 use super::dropout::Dropout;
 use crate::bridge::autograd::flash_attention;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kernel {
-    /// For a CPU: nothing is computed for padding. On a GPU it would launch many small kernels.
-    TextByText,
-    /// FlashAttention over packed rows. It needs half precision, and Ampere or later.
-    VariableLength,
-    /// Elsewhere on a GPU: the rows are padded for this one fused call. libtorch's other kernel
-    /// for variable lengths would do, but its two passes disagree on the dropout's mask.
-    Rectangle,
-}
-
-impl Kernel {
-    pub fn choose(device: Device, training: &Training, config: &EncoderConfig) -> Self {
-        let has_flash = || {
-            let kind =
-                if training.precision == Precision::Bf16 { Kind::BFloat16 } else { Kind::Half };
-            let rows =
-                Tensor::zeros([2, config.heads, config.width / config.heads], (kind, device))
-                    .set_requires_grad(true);
-            let offsets = Tensor::from_slice(&[0_i32, 2]).to_device(device);
-            let context =
-                flash_attention([&rows; 3], [&offsets; 2], [2, 2], config.attention_dropout);
-            context.and_then(|context| Ok(context.sum(Kind::Float).f_backward()?)).is_ok()
-        };
-        match device {
-            Device::Cpu => Self::TextByText,
-            _ if training.padding == Padding::None
-                && training.precision.is_half()
-                && has_flash() =>
-            {
-                Self::VariableLength
-            }
-            _ => Self::Rectangle,
-        }
-    }
-}
+use crate::bridge::cpu::{self, TextRows};
 
 pub struct Attention<'a> {
     pub layout: &'a TextLayout,
@@ -53,14 +16,17 @@ pub struct Attention<'a> {
 }
 
 impl Attention<'_> {
-    /// Takes queries, keys and values, and returns the context: rows of tokens, with the heads side by side.
-    pub fn attend(&self, inputs: [Tensor; 3], dropout: &mut Dropout) -> Result<Tensor> {
-        let width = inputs[0].size()[1];
-        let inputs = inputs.map(|rows| rows.view([-1, self.heads, width / self.heads]));
+    /// `projections` has a row for each token: queries, keys and values side by side. If only first
+    /// tokens ask, their queries are a matrix of their own in front. Returns the context: a row
+    /// for each query, with the heads side by side.
+    pub fn attend(&self, projections: &[Tensor], dropout: &mut Dropout) -> Result<Tensor> {
         let rate = dropout.rate(self.dropout_rate);
         let context = match &self.layout.indices {
-            Indices::TextByText => self.text_by_text(inputs, dropout)?,
-            Indices::Rectangle(rectangle) => self.in_rectangle(rectangle, inputs, rate),
+            Indices::TextByText if cpu::serve(&projections[0]) => {
+                return self.fused_on_cpu(projections, dropout);
+            }
+            Indices::TextByText => self.text_by_text(self.by_head(projections), dropout)?,
+            Indices::Rectangle(rectangle) => self.in_rectangle(rectangle, projections, rate),
             Indices::Offsets { all_tokens, first_token } => {
                 let longest = self.layout.lengths.iter().copied().max().unwrap_or(1);
                 let (queries, most_queries) = if self.queries == Rows::AllTokens {
@@ -69,14 +35,35 @@ impl Attention<'_> {
                     (first_token, 1)
                 };
                 flash_attention(
-                    inputs.each_ref(),
+                    self.by_head(projections).each_ref(),
                     [queries, all_tokens],
                     [most_queries, longest],
                     rate,
                 )?
             }
         };
-        Ok(context.reshape([-1, width]))
+        Ok(context.flatten(1, 2))
+    }
+
+    /// Views of the queries, keys and values, each as rows by heads by their width.
+    fn by_head(&self, projections: &[Tensor]) -> [Tensor; 3] {
+        let parts = match projections {
+            [queries, others] => {
+                [vec![queries.shallow_clone()], others.chunk(2, 1)].into_iter().flatten().collect()
+            }
+            _ => projections[0].chunk(3, 1),
+        };
+        [0, 1, 2].map(|part| parts[part].unflatten(1, [self.heads, -1]))
+    }
+
+    fn fused_on_cpu(&self, projections: &[Tensor], dropout: &mut Dropout) -> Result<Tensor> {
+        let rows = |&tokens: &i64| {
+            let keys = self.layout.padded_length.unwrap_or(tokens);
+            let queries = if self.queries == Rows::AllTokens { keys } else { 1 };
+            TextRows { queries, keys, tokens, seed: dropout.next_seed(self.dropout_rate) }
+        };
+        let texts: Vec<TextRows> = self.layout.lengths.iter().map(rows).collect();
+        cpu::attention(projections, &texts, self.heads, dropout.rate(self.dropout_rate))
     }
 
     fn text_by_text(
@@ -113,23 +100,21 @@ impl Attention<'_> {
         Ok(Tensor::cat(&contexts.collect::<Result<Vec<_>>>()?, 0))
     }
 
-    fn in_rectangle(
-        &self,
-        rectangle: &Rectangle,
-        [query, key, value]: [Tensor; 3],
-        rate: f64,
-    ) -> Tensor {
-        let (texts, head_width) = (self.layout.lengths.len() as i64, key.size()[2]);
+    fn in_rectangle(&self, rectangle: &Rectangle, projections: &[Tensor], rate: f64) -> Tensor {
         let is_packed = self.layout.padded_length.is_none();
-        let laid_out = |rows: Tensor, spread: bool| {
-            let cells = if spread { rows.index_select(0, &rectangle.rows_of_cells) } else { rows };
-            cells.view([texts, -1, self.heads, head_width]).transpose(1, 2)
-        };
+        // The last matrix is the one with a row for each token.
+        let mut cells: Vec<Tensor> = projections.iter().map(Tensor::shallow_clone).collect();
+        if let Some(tokens) = cells.last_mut().filter(|_| is_packed) {
+            *tokens = tokens.index_select(0, &rectangle.rows_of_cells);
+        }
+        let texts = self.layout.lengths.len() as i64;
+        let [query, key, value] =
+            self.by_head(&cells).map(|cells| cells.unflatten(0, [texts, -1]).transpose(1, 2));
         let spread_queries = is_packed && self.queries == Rows::AllTokens;
         let context = Tensor::scaled_dot_product_attention(
-            &laid_out(query, spread_queries),
-            &laid_out(key, is_packed),
-            &laid_out(value, is_packed),
+            &query,
+            &key,
+            &value,
             Some(&rectangle.is_token),
             rate,
             false,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tch::Tensor;
 use vbsweep::internal::{EncoderConfig, Family, Padding};
 
-use super::attention::Kernel;
+use super::kernel::Kernel;
 use super::tokens::Sample;
 use crate::batch::{Batch, Layout, Samples};
 
@@ -117,6 +117,14 @@ impl Samples<TextLayout> for Texts {
             Padding::Longest => indices.len() * lengths.max().unwrap_or(0),
             Padding::MaxLength => indices.len(),
         }
+    }
+
+    fn distinct_tokens(&self, indices: &[usize]) -> Option<Vec<i64>> {
+        let mut occurs = vec![false; self.config.vocabulary as usize];
+        for &token in indices.iter().flat_map(|&index| &self.samples[index].tokens) {
+            occurs[token as usize] = true;
+        }
+        Some((0..self.config.vocabulary).filter(|&token| occurs[token as usize]).collect())
     }
 
     fn batch(&self, indices: &[usize], _seed: Option<u64>) -> Result<Batch<TextLayout>> {

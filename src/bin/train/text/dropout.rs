@@ -4,7 +4,7 @@ use anyhow::Result;
 use tch::{Device, Tensor};
 use vbsweep::internal::derive_seed;
 
-use crate::bridge;
+use crate::bridge::cpu::{self, Mask};
 use crate::model::Pass;
 
 pub enum Dropout {
@@ -31,13 +31,25 @@ impl Dropout {
         if matches!(self, Self::Off) { 0.0 } else { rate }
     }
 
-    /// `rows` names each row of `values` by numbers that padding does not change.
-    pub fn apply(&mut self, values: Tensor, rate: f64, rows: &Tensor) -> Result<Tensor> {
+    /// The seed of the next use on a CPU. A use that drops nothing leaves the later seeds as they are.
+    pub fn next_seed(&mut self, rate: f64) -> u64 {
         match self {
             Self::Hashed(seed) if rate > 0.0 => {
                 *seed = derive_seed(*seed, "next", &[]);
-                bridge::autograd::dropout(&values, rows, *seed, rate)
+                *seed
             }
+            _ => 0,
+        }
+    }
+
+    /// For the next use on a CPU. `row_names` name each row by numbers that padding does not change.
+    pub fn next_mask<'a>(&mut self, rate: f64, row_names: &'a Tensor) -> Mask<'a> {
+        Mask { row_names, seed: self.next_seed(rate), rate: self.rate(rate) }
+    }
+
+    pub fn apply(&mut self, values: Tensor, rate: f64, row_names: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Hashed(_) if rate > 0.0 => cpu::dropout(&values, self.next_mask(rate, row_names)),
             Self::Native => Ok(values.dropout(rate, true)),
             _ => Ok(values),
         }

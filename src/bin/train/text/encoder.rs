@@ -1,42 +1,15 @@
 //! DistilBERT, BERT and RoBERTa with a classification head, over a matrix with a row for each token.
-//!
-//! The head reads only each text's first token, so the last layer computes queries, the
-//! feed-forward block and the norms for that token alone. The result is the same.
 
 use anyhow::Result;
 use tch::Tensor;
-use vbsweep::internal::{Activation, EncoderConfig, Family};
+use vbsweep::internal::{EncoderConfig, Family};
 
-use super::attention::Attention;
 use super::collation::{Rows, TextLayout};
 use super::dropout::Dropout;
+use super::layer::{Affine, Layer, LayerPass};
 use super::names::Names;
-use crate::bridge::autograd::linear;
 use crate::model::{Model, Pass};
 use crate::weights::{Initial, Wanted, Weights};
-
-/// A weight and a bias: of a linear map, or of a layer norm.
-struct Affine {
-    weight: Tensor,
-    bias: Tensor,
-}
-
-impl Affine {
-    fn linear(&self, rows: &Tensor) -> Result<Tensor> {
-        linear(rows, &self.weight, &self.bias)
-    }
-}
-
-struct Layer {
-    query: Affine,
-    key: Affine,
-    value: Affine,
-    attention_output: Affine,
-    attention_norm: Affine,
-    expand: Affine,
-    contract: Affine,
-    output_norm: Affine,
-}
 
 pub struct Encoder {
     words: Tensor,
@@ -56,30 +29,35 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    /// As in Trainer, biases and layer norms get no weight decay.
-    fn take(&mut self, name: String, shape: &[i64], initial: Initial) -> Result<Tensor> {
+    fn wanted<'s>(&self, name: String, shape: &'s [i64], initial: Initial) -> Wanted<'s> {
         let is_head =
             name.starts_with(self.names.pooler) || name.starts_with(self.names.classifier);
-        let wanted = Wanted { aliases: self.names.aliases(&name), name, shape, initial, is_head };
-        self.weights.parameter(wanted, shape.len() > 1)
+        Wanted { aliases: self.names.aliases(&name), name, shape, initial, is_head }
     }
 
-    fn matrix(&mut self, name: &str, rows: i64, columns: i64) -> Result<Tensor> {
-        let initial = Initial::Normal { deviation: self.config.initializer_range };
-        self.take(format!("{name}.weight"), &[rows, columns], initial)
+    /// As in Trainer, biases and layer norms get no weight decay.
+    fn take(&mut self, name: String, shape: &[i64], initial: Initial) -> Result<Tensor> {
+        self.weights.parameter(self.wanted(name, shape, initial), shape.len() > 1)
+    }
+
+    fn random(&self) -> Initial {
+        Initial::Normal { deviation: self.config.initializer_range }
     }
 
     fn embedding(&mut self, kind: &str, rows: i64) -> Result<Tensor> {
-        self.matrix(
-            &format!("{}embeddings.{kind}_embeddings", self.names.prefix),
-            rows,
-            self.config.width,
-        )
+        let name = format!("{}embeddings.{kind}_embeddings.weight", self.names.prefix);
+        let shape = [rows, self.config.width];
+        let wanted = self.wanted(name, &shape, self.random());
+        if kind == "word" {
+            self.weights.word_embedding(wanted)
+        } else {
+            self.weights.parameter(wanted, true)
+        }
     }
 
     fn linear(&mut self, name: &str, inputs: i64, outputs: i64) -> Result<Affine> {
         Ok(Affine {
-            weight: self.matrix(name, outputs, inputs)?,
+            weight: self.take(format!("{name}.weight"), &[outputs, inputs], self.random())?,
             bias: self.take(format!("{name}.bias"), &[outputs], Initial::Constant(0.0))?,
         })
     }
@@ -124,16 +102,6 @@ impl Encoder {
         })
     }
 
-    fn normalise(&self, norm: &Affine, rows: Tensor) -> Tensor {
-        rows.layer_norm(
-            [self.config.width],
-            Some(&norm.weight),
-            Some(&norm.bias),
-            self.config.norm_epsilon,
-            false,
-        )
-    }
-
     fn embed(&self, tokens: &Tensor, layout: &TextLayout, dropout: &mut Dropout) -> Result<Tensor> {
         let config = &self.config;
         let unlearnt_position = config.first_position() - 1;
@@ -144,50 +112,10 @@ impl Encoder {
             sum += types.get(0);
         }
         dropout.apply(
-            self.normalise(&self.embedding_norm, sum),
+            self.embedding_norm.normalise(&sum, config.norm_epsilon),
             config.dropout,
             layout.names(Rows::AllTokens),
         )
-    }
-
-    fn transform(
-        &self,
-        index: usize,
-        hidden: &Tensor,
-        layout: &TextLayout,
-        dropout: &mut Dropout,
-    ) -> Result<Tensor> {
-        let (config, layer) = (&self.config, &self.layers[index]);
-        let (rows, asking) = match index + 1 == self.layers.len() {
-            true => (Rows::FirstToken, hidden.index_select(0, &layout.first_rows)),
-            false => (Rows::AllTokens, hidden.shallow_clone()),
-        };
-        let attention = Attention {
-            layout,
-            heads: config.heads,
-            queries: rows,
-            dropout_rate: config.attention_dropout,
-        };
-        let context = attention.attend(
-            [layer.query.linear(&asking)?, layer.key.linear(hidden)?, layer.value.linear(hidden)?],
-            dropout,
-        )?;
-        let rate = if config.family == Family::DistilBert { 0.0 } else { config.dropout };
-        let attended =
-            dropout.apply(layer.attention_output.linear(&context)?, rate, layout.names(rows))?;
-        let attended = self.normalise(&layer.attention_norm, attended + asking);
-        let expanded = layer.expand.linear(&attended)?;
-        let activated = match config.activation {
-            Activation::Gelu => expanded.gelu("none"),
-            Activation::TanhGelu => expanded.gelu("tanh"),
-            Activation::Relu => expanded.relu(),
-        };
-        let transformed = dropout.apply(
-            layer.contract.linear(&activated)?,
-            config.dropout,
-            layout.names(rows),
-        )?;
-        Ok(self.normalise(&layer.output_norm, transformed + attended))
     }
 
     fn classify(
@@ -198,12 +126,14 @@ impl Encoder {
     ) -> Result<Tensor> {
         let mut thin =
             |rows| dropout.apply(rows, self.config.head_dropout, layout.names(Rows::FirstToken));
+        let stacks = Affine::stack_for_products(&[&[&self.pooler], &[&self.classifier]])?;
+        let (pooler, classifier) = (&stacks[0], &stacks[1]);
         let pooled = match self.config.family {
-            Family::DistilBert => self.pooler.linear(first_tokens)?.relu(),
-            Family::Bert => self.pooler.linear(first_tokens)?.tanh(),
-            Family::Roberta => self.pooler.linear(&thin(first_tokens.shallow_clone())?)?.tanh(),
+            Family::DistilBert => pooler.linear(first_tokens)?.relu(),
+            Family::Bert => pooler.linear(first_tokens)?.tanh(),
+            Family::Roberta => pooler.linear(&thin(first_tokens.shallow_clone())?)?.tanh(),
         };
-        self.classifier.linear(&thin(pooled)?)
+        classifier.linear(&thin(pooled)?)
     }
 }
 
@@ -224,7 +154,12 @@ impl Model for Encoder {
         let dropout = &mut Dropout::new(pass, index, input.device());
         match index {
             0 => self.embed(input, layout, dropout),
-            _ if index <= self.layers.len() => self.transform(index - 1, input, layout, dropout),
+            _ if index <= self.layers.len() => {
+                let is_last = index == self.layers.len();
+                let rows = if is_last { Rows::FirstToken } else { Rows::AllTokens };
+                let config = &self.config;
+                LayerPass { config, layout, rows, dropout }.apply(&self.layers[index - 1], input)
+            }
             _ => self.classify(input, layout, dropout),
         }
     }

@@ -1,11 +1,13 @@
 //! Text classification with an encoder.
 
-mod attention;
+pub mod attention;
 pub mod collation;
-mod dropout;
+pub mod dropout;
 mod encoder;
+mod kernel;
+mod layer;
 mod names;
-mod tokens;
+pub mod tokens;
 
 use std::path::Path;
 
@@ -18,22 +20,11 @@ use vbsweep::internal::{
 use crate::fit::Workload;
 use crate::saving::Description;
 use crate::weights::Weights;
-pub use attention::Kernel;
 use collation::Texts;
 pub use encoder::Encoder;
+pub use kernel::{Choice, Kernel};
 
 pub fn workload(
-    folder: &Path,
-    config: EncoderConfig,
-    training: &Training,
-    examples: Examples,
-    weights: &mut Weights,
-) -> Result<Workload<Encoder>> {
-    let kernel = Kernel::choose(weights.device, training, &config);
-    with_kernel(kernel, folder, config, training, examples, weights)
-}
-
-pub fn with_kernel(
     kernel: Kernel,
     folder: &Path,
     config: EncoderConfig,
