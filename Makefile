@@ -19,7 +19,7 @@ CARGO_FLAGS := --release --locked --features train
 SHARED ?= ../shared
 export VBSWEEP_SHARED := $(abspath $(SHARED))
 
-.PHONY: build demo test lint test-shared test-parity test-page test-clusters test-install test-long gpu-kit test-gpu bench scripts page prepare python
+.PHONY: build demo test lint test-cuda test-shared test-parity test-page test-clusters test-install test-long gpu-kit test-gpu bench scripts page prepare python
 .NOTPARALLEL:
 
 build: prepare
@@ -39,6 +39,11 @@ lint: prepare python web/node_modules
 	$(VENV)/bin/mypy --cache-dir $(VBSWEEP_CACHE)/mypy benches scripts
 	$(VENV)/bin/python scripts/check_licences.py
 	cd web && npm run --silent lint && node build.js --check
+
+# Runs the CUDA path, and then the whole kit for a GPU, on the stand-in of tests/cuda/.
+test-cuda: gpu-kit python
+	cargo test $(CARGO_FLAGS) --test integration -- --ignored --nocapture cuda::
+	PYTHON=$(VENV)/bin/python tests/cuda/with-stand-in.sh target/gpu/tests/gpu/run.sh --quick
 
 # Needs $(SHARED) and shellcheck.
 test-shared: prepare

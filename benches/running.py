@@ -36,18 +36,15 @@ def run_vbsweep(parameters: dict[str, Any]) -> dict[str, Any]:
         return last_json_line(command)
 
 
-def measured(command: list[str]) -> dict[str, Any]:
-    """What a peer prints, over the figures of `vbsweep measure`."""
-    with tempfile.TemporaryDirectory() as scratch:
-        figures = Path(scratch, "figures.json")
-        printed = last_json_line([str(VBSWEEP), "measure", f"--output={figures}", "--", *command])
-        return json.loads(figures.read_text(encoding="utf-8")) | printed
+def has_cpu_flag(*flags: str) -> bool:
+    """Whether the processor has any of them."""
+    return not set(flags).isdisjoint(Path("/proc/cpuinfo").read_text(encoding="utf-8").split())
 
 
 def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    widest = "AVX-512" if any("avx512f" in line for line in lines) else "no AVX-512"
+    widest = "AVX-512" if has_cpu_flag("avx512f") else "no AVX-512"
     return f"{names[0] if names else 'an unknown processor'} ({widest})"
 
 

@@ -16,20 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from running import HERE, Ratios, cpu_name, last_json_line, run_vbsweep, vbsweep_command
+from running import HERE, Ratios, cpu_name, has_cpu_flag, last_json_line, run_vbsweep, vbsweep_command
 
 DISTILBERT = "distilbert/distilbert-base-uncased"
 CVSS_COLUMNS = ["cvss_v4_0", "cvss_v3_1", "cvss_v3_0", "cvss_v2_0"]
-SGEMM = """
-import json, time, torch
-a, b, seconds = torch.randn(4096, 4096), torch.randn(4096, 4096), []
-product = a @ b
-for _ in range(3):
-    started = time.perf_counter()
-    torch.mm(a, b, out=product)
-    seconds.append(time.perf_counter() - started)
-print(json.dumps({"flops": 2 * 4096**3 / min(seconds)}))
-"""
 Job = dict[str, Any]
 
 
@@ -73,19 +63,30 @@ class Benchmark:
             "epochs": 1,
         }
 
-    def against_padded(self, name: str, job: Job) -> Job:
-        ours, theirs = run_vbsweep(as_parameters(job)), peer("hf_trainer.py", job)
+    def peak_gflops(self) -> float:
+        program = self.scratch / "fma_peak"
+        if not program.exists():
+            flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+            subprocess.run(["cc", *flags, HERE / "fma_peak.c", "-o", program], check=True)
+        return float(subprocess.check_output([program]))
+
+    def against_padded(self, name: str, job: Job, ours: Job) -> None:
+        theirs = peer("hf_trainer.py", job)
         self.ratios.add(f"{name}, samples/s", ours["samples_per_s"], theirs["samples_per_s"])
         self.ratios.add(f"{name}, peak MiB", ours["peak_memory_mib"], theirs["peak_rss_mib"])
-        return ours
 
     def padded(self, seed: int) -> None:
         job = {**self.news, "train_limit": 320, "seed": seed}
-        before = last_json_line([sys.executable, "-c", SGEMM])["flops"]
-        ours = self.against_padded("DistilBERT, batch 32", job)
-        sgemm = statistics.mean([before, last_json_line([sys.executable, "-c", SGEMM])["flops"]])
-        ours_flops = necessary_flops(job) / ours["train_s"]
-        self.ratios.add("necessary GFLOP/s beside sgemm", ours_flops / 1e9, sgemm / 1e9)
+        before = self.peak_gflops()
+        ours = run_vbsweep(as_parameters(job))
+        peak = statistics.mean([before, self.peak_gflops()])
+        self.against_padded("DistilBERT, batch 32", job, ours)
+        gflops = necessary_flops(job) / ours["train_s"] / 1e9
+        self.ratios.add("necessary GFLOP/s beside the processor's peak", gflops, peak)
+
+    def bf16(self, seed: int) -> None:
+        job = {**self.news, "train_limit": 320, "seed": seed, "precision": "bf16"}
+        self.against_padded("DistilBERT, batch 32, bf16", job, run_vbsweep(as_parameters(job)))
 
     def against_grouped(self, name: str, job: Job, *switches: str) -> None:
         ours = run_vbsweep({**as_parameters(job), "group_by_length": True, "epochs": 1})
@@ -103,7 +104,7 @@ class Benchmark:
 
     def small(self, seed: int) -> None:
         job = {**self.news, "train_limit": 128, "batch_size": 8, "seed": seed}
-        self.against_padded("DistilBERT, batch 8", job)
+        self.against_padded("DistilBERT, batch 8", job, run_vbsweep(as_parameters(job)))
 
     def roberta(self, seed: int) -> None:
         source, path = self.data / "vulnerabilities" / "vulnerabilities.csv", self.scratch / "v.csv"
@@ -116,8 +117,8 @@ class Benchmark:
         with path.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("text", "label"), *rows[seed % 50 :: 50]])
         job = {"model": "FacebookAI/roberta-base", "train": path, "eval": path, "seed": seed}
-        sizes = {"train_limit": 48, "batch_size": 8, "max_length": 512}
-        self.against_padded("RoBERTa, batch 8", {**self.news, **job, **sizes})
+        job = {**self.news, **job, "train_limit": 48, "batch_size": 8, "max_length": 512}
+        self.against_padded("RoBERTa, batch 8", job, run_vbsweep(as_parameters(job)))
 
     def resnet(self, seed: int) -> None:
         images = self.data / "images" / "imagenette"
@@ -144,7 +145,7 @@ class Benchmark:
 
 
 def main() -> None:
-    names = ["padded", "grouped", "compiled", "small", "roberta", "resnet", "launch"]
+    names = ["padded", "grouped", "compiled", "small", "roberta", "resnet", "bf16", "launch"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the shared data's folder")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
@@ -157,6 +158,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         benchmark = Benchmark(options.data.resolve(), Path(scratch))
         for name in options.only:
+            if name == "bf16" and not has_cpu_flag("avx512_bf16", "amx_bf16", "bf16"):
+                print("  bf16 is left out: this processor has no such instructions")
+                continue
             if name == "launch":
                 # It comes last, so the model is cached, and neither side need ask the hub.
                 os.environ["HF_HUB_OFFLINE"] = "1"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The sweep resnet-strong: 10 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=resnet_strong_e331023d10ee
+#SBATCH --job-name=resnet_strong_fc0ea8cb21a0
 #SBATCH --array=0-9
 #SBATCH --partition=accelerated
 #SBATCH --nodes=1
@@ -16,7 +16,7 @@
 #SBATCH --open-mode=append
 
 set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
-vbsweep_exec=(vbsweep exec sweeps/resnet-strong/submissions/e331023d10ee "$@")
+vbsweep_exec=(vbsweep exec sweeps/resnet-strong/submissions/fc0ea8cb21a0 "$@")
 trap '' USR2 # the warning signal would end this shell
 
 if ! command -v "${vbsweep_exec[0]}" >/dev/null; then

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The sweep resnet-weak: 10 runs. Submit with `sbatch`.
 # Written by vbsweep. To change it, change the grid and generate it again.
-#SBATCH --job-name=resnet_weak_ba06eba1037c
+#SBATCH --job-name=resnet_weak_7f5653c442aa
 #SBATCH --array=0-9
 #SBATCH --partition=accelerated
 #SBATCH --nodes=1
@@ -16,7 +16,7 @@
 #SBATCH --open-mode=append
 
 set -- --job "${SLURM_ARRAY_TASK_ID:?submit this script with sbatch}"
-vbsweep_exec=(vbsweep exec sweeps/resnet-weak/submissions/ba06eba1037c "$@")
+vbsweep_exec=(vbsweep exec sweeps/resnet-weak/submissions/7f5653c442aa "$@")
 trap '' USR2 # the warning signal would end this shell
 
 if ! command -v "${vbsweep_exec[0]}" >/dev/null; then

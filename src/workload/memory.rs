@@ -111,6 +111,13 @@ impl Subject<'_> {
         })
     }
 
+    fn word_embedding_bytes(&self) -> f64 {
+        match self.config {
+            ModelConfig::Text(config) => config.vocabulary as f64 * config.width as f64 * FLOAT,
+            ModelConfig::Image(_) => 0.0,
+        }
+    }
+
     /// Every text is taken to have `max_length` tokens.
     pub fn estimate(&self, training: &Training) -> Checked<Estimate> {
         let stages = self.stages(training, training.batch_size())?;
@@ -120,6 +127,9 @@ impl Subject<'_> {
             weights * training.moments() as f64 / if training.zero_stage > 0 { ranks } else { 1.0 };
         // Otherwise they are freed after each update, and made again stage by stage.
         let gradients_stay = ranks > 1.0 || training.gradient_accumulation > 1;
+        // The ranks' buckets hold all gradients but the word embedding's, which lasts only for a step.
+        let in_buckets = weights - self.word_embedding_bytes();
+        let staying = if training.gradient_accumulation > 1 { weights } else { in_buckets };
         let kept =
             |stage: &Stage| if training.gradient_checkpointing { stage.input } else { stage.saved };
 
@@ -133,7 +143,7 @@ impl Subject<'_> {
             let held = if training.gradient_checkpointing { 2.0 * output } else { 0.0 };
             let at_start = before + stage.saved + stage.scratch + held;
             let [early, late] = match gradients_stay {
-                true => [weights, weights + stage.largest_parameter * FLOAT],
+                true => [staying, staying + stage.largest_parameter * FLOAT],
                 false => [gradients_after, gradients_after + own],
             };
             activations = activations.max(at_start);
@@ -144,7 +154,7 @@ impl Subject<'_> {
             .stages(training, training.eval_batch_size())?
             .into_iter()
             .map(|stage| stage.working);
-        let evaluation = working.fold(0.0, f64::max) + if ranks > 1.0 { weights } else { 0.0 };
+        let evaluation = working.fold(0.0, f64::max) + if ranks > 1.0 { in_buckets } else { 0.0 };
         let peak = weights + optimizer + step.max(evaluation);
         Ok(Estimate { parameters, weights, gradients: weights, optimizer, activations, peak })
     }

@@ -93,6 +93,21 @@ variants: {{distilbert: {}, roberta: {}, resnet-50: {{model: microsoft/resnet-50
     assert_estimates_hold(&project);
 }
 
+/// The allocator is libtorch's own, and its peak has cuBLAS's workspaces, but not those of cuDNN.
+#[test]
+#[ignore = "takes a step of two real models on the CUDA stand-in: make test-long"]
+fn the_memory_estimate_is_within_15_percent_of_the_cuda_allocators_peak() {
+    let (texts, images) = (shared("data/ag_news"), shared("data/images/imagenette"));
+    let project = with_the_hub(&format!(
+        "parameters: {{gpus: 1, max_steps: 1, batch_size: 32, train_limit: 32, eval_limit: 10}}\nmatrix: {{precision: [fp32, bf16]}}
+variants: {{distilbert: {{model: distilbert/distilbert-base-uncased, dataset: {texts:?}, padding: max_length, max_length: 128}},
+  resnet-50: {{model: microsoft/resnet-50, dataset: {images:?}}}}}"
+    ))
+    .with_cuda(1);
+    project.vbsweep(&["generate", "grid.yaml"]).exits(0);
+    assert_estimates_hold(&project);
+}
+
 /// The cheapest runs have too few rows to reach the limit. It compares times, so it needs a quiet machine.
 #[test]
 #[ignore = "tunes a grid of DistilBERT, then runs all of it: make test-long"]

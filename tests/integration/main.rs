@@ -5,6 +5,8 @@ mod analysis;
 mod checkpoints;
 mod clusters;
 mod command_line;
+#[cfg(feature = "train")]
+mod cuda;
 mod docs;
 mod energy;
 mod generate;

@@ -26,6 +26,8 @@ pub struct Project {
     environment: Vec<(String, Option<String>)>,
     /// The script of the test cluster on which commands run.
     cluster: Option<PathBuf>,
+    /// A script that sets a command up and then becomes it.
+    wrapper: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,7 @@ impl Project {
             folder: tempfile::tempdir_in(parent).unwrap(),
             environment: Vec::new(),
             cluster: None,
+            wrapper: None,
         };
         for (name, folder) in [
             ("XDG_CONFIG_HOME", "config"),
@@ -110,6 +113,18 @@ impl Project {
         self.cluster = Some(script);
     }
 
+    /// Commands meet the stand-in for CUDA, which logs to `cuda.PID`.
+    #[cfg(feature = "train")]
+    pub fn with_cuda(mut self, cards: usize) -> Self {
+        self.set("STAND_IN_COUNT", Some(&cards.to_string()));
+        self.set("STAND_IN_LOG", Some("cuda"));
+        self.set("LIBTORCH", std::env::var("LIBTORCH").ok().as_deref());
+        // A real card takes this path for its convolutions.
+        self.set("TORCH_CUDNN_V8_API_DISABLED", Some("0"));
+        self.wrapper = Some(repository("tests/cuda/with-stand-in.sh"));
+        self
+    }
+
     pub fn set(&mut self, name: &str, value: Option<&str>) {
         self.environment.retain(|(known, _)| known != name);
         self.environment.push((name.to_owned(), value.map(str::to_owned)));
@@ -147,7 +162,9 @@ impl Project {
     }
 
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
-        let mut command = Command::new(self.cluster.as_deref().unwrap_or(Path::new(program)));
+        let script = self.cluster.as_deref().or(self.wrapper.as_deref());
+        let mut command = Command::new(script.unwrap_or(Path::new(program)));
+        command.args(self.wrapper.iter().map(|_| program));
         if self.cluster.is_some() {
             command.args(["exec", if program == VBSWEEP { "./vbsweep" } else { program }]);
         }

@@ -60,9 +60,7 @@ impl<L: Layout> Batch<L> {
 
     /// Only from pinned memory can a GPU copy while the host goes on.
     pub fn pinned_for(mut self, device: Device) -> Result<Self> {
-        if device.is_cuda() {
-            bridge::device::pin_together(self.tensors())?;
-        }
+        bridge::device::pin_together(self.tensors(), device)?;
         Ok(self)
     }
 

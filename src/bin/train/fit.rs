@@ -201,7 +201,8 @@ fn prepare_device(job: &Job, training: &Training, reporter: &Reporter) -> Result
     tch::set_num_threads(training.threads.unwrap_or(share).clamp(1, 4096) as i32);
     let device = if job.gpus.is_empty() { Device::Cpu } else { Device::Cuda(job.place.local_rank) };
     if let Device::Cuda(index) = device {
-        let gpu = gpu_check::check(index).map_err(|why| anyhow!("the run has a GPU, but {why}"))?;
+        let gpu = gpu_check::check(index)
+            .map_err(|why| anyhow!("the run has a GPU, but {why}; `gpus: 0` runs on the CPU"))?;
         if let Some(note) = gpu_check::missing_precision(&gpu, training.precision) {
             reporter.note(note)?;
         }

@@ -6,7 +6,7 @@ use vbsweep::internal::{Training, derive_seed};
 
 use crate::batch::{Batch, Samples};
 use crate::bridge::autograd::{autocast, backward};
-use crate::bridge::device::upload;
+use crate::bridge::device::{pin_together, upload};
 use crate::checkpoint::Entry;
 use crate::gradient_sum::GradientSum;
 use crate::loader::Batches;
@@ -87,6 +87,7 @@ impl<'a, M: Model> Learner<'a, M> {
         let watch = &mut stretch.stopwatch;
         let mut tokens = step.tokens.as_deref().map(Tensor::from_slice);
         if let Some(tokens) = tokens.as_mut().filter(|_| step.batches == 0) {
+            pin_together(vec![tokens], self.device)?;
             upload(vec![tokens], self.device)?;
         }
         for (index, batch) in batches.take(step.batches).enumerate() {

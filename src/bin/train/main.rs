@@ -60,7 +60,7 @@ fn main() -> ExitCode {
             "vbsweep-train {VERSION}, {} CUDA devices\n{}\nvbsweep starts this program: use `vbsweep run GRID`",
             tch::Cuda::device_count(),
             bridge::driver::why_no_nccl()
-                .map_or("built with NCCL".into(), |why| format!("built without NCCL: {why}")),
+                .map_or("built with NCCL".into(), |why| format!("for one GPU at most: {why}")),
         );
         return ExitCode::from(if is_question { 0 } else { 2 });
     }

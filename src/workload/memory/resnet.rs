@@ -20,12 +20,14 @@ pub(super) fn stages(config: &ResNetConfig, image_size: f64, shapes: Shapes) -> 
     let mut side = shrunk(shrunk(image_size, stem.stride), 2);
     let (pixels, pooled) = (numbers(3, image_size), numbers(stem.outputs, side));
     let convolved = numbers(stem.outputs, shrunk(image_size, stem.stride)) * number;
+    // In half precision, the standardised pixels stay in fp32 as well until the stem has ended.
+    let uncast = if number < FLOAT { pixels * FLOAT } else { 0.0 };
     let mut stages = vec![Stage {
         parameters: with_norm(&stem),
         largest_parameter: kernel_size(&stem),
         input: pixels,
         saved: pixels * (1.0 + number) + 2.0 * convolved + pooled * INDEX,
-        scratch: 2.0 * convolved - pooled * INDEX,
+        scratch: (2.0 * convolved - pooled * INDEX).max(uncast),
         working: pixels * (1.0 + FLOAT) + 2.0 * convolved,
     }];
     for block in config.blocks() {

@@ -22,12 +22,15 @@ pub fn prepare_loader_thread(device: Device) -> Result<()> {
     Ok(ffi::prepare_loader_thread(gpu)?)
 }
 
-/// Moves host tensors into one block of pinned memory.
-pub fn pin_together(tensors: Vec<&mut Tensor>) -> Result<()> {
-    Ok(ffi::pin_together(&all_borrowed(tensors.iter().map(|tensor| &**tensor)))?)
+/// For a GPU, moves host tensors into one block of pinned memory.
+pub fn pin_together(tensors: Vec<&mut Tensor>, device: Device) -> Result<()> {
+    if device.is_cuda() {
+        ffi::pin_together(&all_borrowed(tensors.iter().map(|tensor| &**tensor)))?;
+    }
+    Ok(())
 }
 
-/// Moves host tensors to a GPU in one copy, after it has pinned them together if they are not.
+/// Moves host tensors to a GPU in one copy, after it has pinned them together if they lie apart.
 /// A side stream copies, beside the work that is still queued. Only the work that comes next waits
 /// for it, and the host does not.
 pub fn upload(tensors: Vec<&mut Tensor>, device: Device) -> Result<()> {
