@@ -16,7 +16,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from running import HERE, Ratios, cpu_name, has_cpu_flag, last_json_line, run_vbsweep, vbsweep_command
+from running import (
+    HERE,
+    Ratios,
+    cpu_name,
+    has_cpu_flag,
+    last_json_line,
+    run_vbsweep,
+    vbsweep_command,
+)
 
 DISTILBERT = "distilbert/distilbert-base-uncased"
 CVSS_COLUMNS = ["cvss_v4_0", "cvss_v3_1", "cvss_v3_0", "cvss_v2_0"]

@@ -1,4 +1,4 @@
-//! `vbsweep doctor`. It only reads: no limit is tried by setting it.
+//! `vbsweep doctor`. It changes nothing: no limit is tried by setting it, and a GPU gets one tiny kernel.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -128,6 +128,18 @@ fn working_trainer() -> Result<PathBuf, String> {
     ))
 }
 
+/// A node without a GPU is no fault. One whose GPU libtorch cannot use would fail every job.
+fn with_situation(mut findings: Vec<Finding>, cards: usize) -> Vec<Finding> {
+    let situation = match cards {
+        0 => "runs use the CPU here:",
+        _ => "NVML sees a GPU but libtorch does not work with it:",
+    };
+    if let Some(cuda) = findings.first_mut().filter(|cuda| !cuda.ok) {
+        cuda.detail = format!("{situation} {}", cuda.detail);
+    }
+    findings
+}
+
 fn trainer_and_cuda(cards: usize) -> Vec<Finding> {
     let path = match working_trainer() {
         Ok(path) => path,
@@ -137,18 +149,15 @@ fn trainer_and_cuda(cards: usize) -> Vec<Finding> {
         }
     };
     let parse = |said: String| serde_json::from_str(&said).map_err(|error| error.to_string());
-    let mut findings: Vec<Finding> =
-        ask_trainer(&path, CHECK_GPUS).and_then(parse).unwrap_or_else(|why| {
-            vec![Finding::new("cuda", Err(format!("the trainer could not try the GPUs: {why}")))]
-        });
-    if let Some(cuda) = findings.first_mut().filter(|cuda| !cuda.ok) {
-        let situation = if cards > 0 {
-            "NVML sees a GPU but libtorch does not work with it:"
-        } else {
-            "runs use the CPU here:"
-        };
-        cuda.detail = format!("{situation} {}", cuda.detail);
-    }
+    let mut findings: Vec<Finding> = match ask_trainer(&path, CHECK_GPUS).and_then(parse) {
+        Ok(findings) => with_situation(findings, cards),
+        Err(why) => {
+            let why = format!(
+                "the trainer could not try the GPUs ({why}); if it is older than vbsweep, run `vbsweep install-trainer`"
+            );
+            vec![Finding::new("cuda", Err(why))]
+        }
+    };
     findings.insert(0, Finding::new("libtorch", Ok(format!("{} loads it", path.display()))));
     findings
 }

@@ -36,12 +36,12 @@ fn run_variant(project: &Project, variant: &str) -> Value {
 #[test]
 #[ignore = "needs libtorch for CUDA: make test-cuda"]
 fn every_model_follows_the_cpu_in_every_precision_and_no_step_waits_for_the_card() {
-    let variants = "variants: {cpu: {gpus: 0}, fp32: {}, bf16: {precision: bf16}, fp16: {precision: fp16}, \
+    let variants = "variants: {cpu: {gpus: 0}, frozen: {gpus: 0, lr: 1e-9}, fp32: {}, bf16: {precision: bf16}, fp16: {precision: fp16}, \
         repeated: {precision: bf16, gradient_checkpointing: true}}";
     let text = |name: &str| {
         let model = repository(&format!("tests/fixtures/{name}/model"));
         let more = format!("matrix: {{model: [{model:?}]}}\n{variants}");
-        Project::new(&tiny_grid("gpus: 1, epochs: 1, train_limit: 40, dropout: 0, lr: 1e-3", &more))
+        Project::new(&tiny_grid("gpus: 1, epochs: 1, train_limit: 40, dropout: 0, lr: 5e-3", &more))
     };
     let images = with_images("gpus: 1, epochs: 1, batch_size: 6, lr: 0.01", variants);
     for (index, project) in
@@ -49,12 +49,21 @@ fn every_model_follows_the_cpu_in_every_precision_and_no_step_waits_for_the_card
     {
         let project = project.with_cuda(1);
         let on_cpu = run_variant(&project, "cpu");
+        let in_half = if index == 0 { 0.05 } else { 0.01 };
+        // An encoder that learnt nothing would be far outside the tolerances. The tiny ResNet must
+        // take small steps, since large ones turn rounding into other ReLUs.
+        if index > 0 {
+            let frozen = run_variant(&project, "frozen");
+            let learnt = number(&frozen, "eval_loss") - number(&on_cpu, "eval_loss");
+            assert!(learnt > 2.0 * in_half, "{learnt}");
+        }
         assert!(take_logs(&project).is_empty());
         for (variant, tolerance) in
-            [("fp32", 1e-4), ("bf16", 0.05), ("fp16", 0.05), ("repeated", 0.05)]
+            [("fp32", 1e-4), ("bf16", in_half), ("fp16", in_half), ("repeated", in_half)]
         {
             let (row, log) = (run_variant(&project, variant), take_logs(&project).remove(0));
             assert_same_losses(&row, &on_cpu, tolerance);
+            assert!(row["skipped_steps"].as_f64().unwrap_or(0.0) < number(&row, "steps") / 2.0);
             log.assert_steps_upload_once_and_never_wait();
             let (kernel, operator) = match (index, variant) {
                 (0, _) => (Value::Null, "convolution_backward"),
@@ -95,7 +104,8 @@ fn two_ranks_give_the_cpus_loss_keep_to_their_cards_and_send_only_what_they_must
     const WIDTH: usize = 64;
     const EMBEDDING_BYTES: usize = 20_000 * WIDTH * 4;
     let parameters = "pretrained: false, epochs: 1, train_limit: 65, eval_limit: 9, max_length: 12, dropout: 0, lr: 1e-3, max_grad_norm: 0.1";
-    let variants = "variants: {cpu: {gpus: 0, batch_size: 16}, plain: {gpus: 2}, sharded: {gpus: 2, zero_stage: 1}}";
+    let variants = "variants: {cpu: {gpus: 0, batch_size: 16}, plain: {gpus: 2}, sharded: {gpus: 2, zero_stage: 1}, \
+        accumulated: {gpus: 2, zero_stage: 1, batch_size: 4, gradient_accumulation: 2, gradient_checkpointing: true}}";
     let project =
         Project::new(&tiny_grid(parameters, &format!("matrix: {{model: [./wide]}}\n{variants}")))
             .with_cuda(2);
@@ -127,12 +137,13 @@ fn two_ranks_give_the_cpus_loss_keep_to_their_cards_and_send_only_what_they_must
             assert_eq!(gathered, scattered + EMBEDDING_BYTES);
         }
     }
+    assert_same_losses(&run_variant(&project, "accumulated"), &on_cpu, 1e-4);
 }
 
 #[test]
 #[ignore = "needs libtorch for CUDA: make test-cuda"]
 fn sharded_gpus_that_get_a_signal_resume_and_end_like_unbroken_ones() {
-    let parameters = "gpus: 2, zero_stage: 1, precision: fp16, epochs: 12, lr: 0.003, train_limit: 64, eval_limit: 8, gradient_accumulation: 2";
+    let parameters = "gpus: 2, zero_stage: 1, precision: fp16, epochs: 12, lr: 0.003, train_limit: 16, eval_limit: 8, batch_size: 1";
     let project =
         Project::new(&tiny_grid(parameters, "matrix: {workers: [1, 2]}\norder: grid")).with_cuda(2);
     let first = project.run(&["--where", "workers == 2"], 0).remove(0);
@@ -146,6 +157,8 @@ fn sharded_gpus_that_get_a_signal_resume_and_end_like_unbroken_ones() {
     assert!(project.read(&run_file(&first, "attempt-2/log.txt")).contains("resumed at step"));
     let names = ["steps", "train_loss", "eval_loss", "skipped_steps", "attention_kernel"];
     assert_eq!(cells(&rows[0], &names), cells(&rows[1], &names));
+    // The ranks must agree on an overflow that only one of them has in its pieces.
+    assert!((1.0..20.0).contains(&number(&rows[0], "skipped_steps")), "{}", rows[0]);
 }
 
 #[test]

@@ -80,9 +80,15 @@ pub fn missing_precision(gpu: &Gpu, precision: Precision) -> Option<String> {
 pub fn findings() -> Vec<Finding> {
     let count = Cuda::device_count() as usize;
     let describe_all = || -> Result<String> {
-        let gpus: Vec<Gpu> = (0..count.max(1)).map(check).collect::<Result<_>>()?;
-        let mut names: Vec<String> = gpus.iter().map(name).collect();
-        names.dedup();
+        // Other jobs may be using the cards, so only the first of each kind is tried.
+        let mut gpus = vec![check(0)?];
+        for index in 1..count {
+            let other = driver::describe_gpu(index)?;
+            if gpus.iter().all(|gpu| gpu.name != other.name) {
+                gpus.push(check(index)?);
+            }
+        }
+        let names: Vec<String> = gpus.iter().map(name).collect();
         let has_old_card = gpus.iter().any(|gpu| gpu.capability < AMPERE);
         let lacks = if has_old_card { "; no TF32, bf16 or FlashAttention" } else { "" };
         Ok(format!("{}: {}{lacks}", counted(count, "CUDA device"), names.join(", ")))

@@ -43,7 +43,7 @@ impl<'a> GradientSum<'a> {
     }
 
     /// The next backward pass is the step's last.
-    pub fn send_as_they_come(&self) {
+    pub fn send_as_they_fill(&self) {
         self.buckets.send_as_they_fill();
     }
 

@@ -77,7 +77,7 @@ impl<'a, M: Model> Learner<'a, M> {
         Ok(logits.to_kind(Kind::Float))
     }
 
-    /// Leaves the gradient of the mean loss over the step's samples, on every rank.
+    /// Leaves the gradient of the mean loss over the step's samples. Under ZeRO, a rank may have only its own pieces of it.
     pub fn accumulate(
         &self,
         batches: &mut Batches<'_, M::Layout>,
@@ -100,7 +100,7 @@ impl<'a, M: Model> Learner<'a, M> {
                 continue;
             }
             if index + 1 == step.batches {
-                self.gradient_sum.iter().for_each(GradientSum::send_as_they_come);
+                self.gradient_sum.iter().for_each(GradientSum::send_as_they_fill);
             }
             let seed = derive_seed(step.seed, "batch", &[index as u64]);
             let mut loss = self.learn(&batch, step.samples, seed, watch)?;

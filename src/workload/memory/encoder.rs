@@ -11,6 +11,8 @@ pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec
     let [width, inner, heads] =
         [config.width, config.inner_width, config.heads].map(|size| size as f64);
     let (tokens, is_fp32) = (batch * length, number == FLOAT);
+    // The trainer's own attention is for fp32 on x86 processors.
+    let is_fused = on_gpu || is_fp32 && cfg!(target_arch = "x86_64");
     let hidden = tokens * width * FLOAT;
     // A GPU's dropout keeps a byte for each unit; that of the CPU keeps nothing.
     let mask = |numbers: f64| if on_gpu && config.dropout > 0.0 { numbers } else { 0.0 };
@@ -30,7 +32,7 @@ pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec
         let attention = if on_gpu {
             // A fused kernel keeps one number for each query.
             queries * heads * FLOAT
-        } else if is_fp32 {
+        } else if is_fused {
             queries * heads * (length / CACHE_LINE).ceil() * CACHE_LINE * FLOAT
         } else {
             // libtorch's operators keep the scaled queries, and the weights before and after dropout.
@@ -41,8 +43,7 @@ pub(super) fn stages(config: &EncoderConfig, length: f64, shapes: Shapes) -> Vec
         let copied = if is_fp32 { 3.0 * width * width } else { matrices } * number;
         let normalised = 2.0 * (narrow + 2.0 * queries) * FLOAT;
         let dropped = mask(narrow) * if config.family == Family::DistilBert { 1.0 } else { 2.0 };
-        let one_text =
-            if on_gpu || is_fp32 { 0.0 } else { 2.0 * heads * length * queries / batch * number };
+        let one_text = if is_fused { 0.0 } else { 2.0 * heads * length * queries / batch * number };
         Stage {
             parameters: matrices + 9.0 * width + inner,
             largest_parameter: width * inner.max(width),

@@ -32,23 +32,23 @@ std::vector<at::Tensor> laid_out_like(Tensors parameters, Tensors others) {
 
 bool has_own_kernels(Tensors tensors) { return tensors.at(0).tensor.is_cpu() && cpu::kernels(); }
 
-// A stretch of one of several dense tensors, which is one task for a thread.
-struct Stretch {
+// A part of one of several dense tensors, which is one task for a thread.
+struct Chunk {
   std::size_t tensor;
   cpu::Index first, count;
 
   float* of(const std::vector<at::Tensor>& tensors) const { return tensors[tensor].data_ptr<float>() + first; }
 };
 
-std::vector<Stretch> stretches_of(const std::vector<at::Tensor>& tensors) {
+std::vector<Chunk> chunks_of(const std::vector<at::Tensor>& tensors) {
   constexpr cpu::Index kSize = 1 << 16;
-  std::vector<Stretch> stretches;
+  std::vector<Chunk> chunks;
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     TORCH_CHECK(tensors[index].is_non_overlapping_and_dense(), "a parameter or a gradient is not dense");
     const cpu::Index size = tensors[index].numel();
-    for (cpu::Index first = 0; first < size; first += kSize) stretches.push_back({index, first, cpu::smaller(kSize, size - first)});
+    for (cpu::Index first = 0; first < size; first += kSize) chunks.push_back({index, first, cpu::smaller(kSize, size - first)});
   }
-  return stretches;
+  return chunks;
 }
 
 cpu::AdamW constants_of(const Update& update, double step, double divisor) {
@@ -75,9 +75,9 @@ void fused_adamw(Tensors parameters, Tensors gradients, Tensors means, Tensors v
   if (has_own_kernels(parameters)) {
     if (overflowed.defined() && overflowed.item<float>() != 0) return;
     const cpu::AdamW constants = constants_of(update, step.item<double>(), divisor.defined() ? divisor.item<double>() : 1);
-    const std::vector<Stretch> stretches = stretches_of(weights);
-    return cpu::for_each_task(stretches.size(), [&](cpu::Index task) {
-      const Stretch& own = stretches[task];
+    const std::vector<Chunk> chunks = chunks_of(weights);
+    return cpu::for_each_task(chunks.size(), [&](cpu::Index task) {
+      const Chunk& own = chunks[task];
       cpu::kernels()->adamw(constants, own.count, own.of(weights), own.of(of_weights), own.of(own_means), own.of(own_variances));
     });
   }
@@ -103,10 +103,10 @@ at::Tensor* norm(Tensors tensors) {
   c10::NoGradGuard no_grad;
   const std::vector<at::Tensor> all = list(tensors);
   if (!has_own_kernels(tensors)) return new at::Tensor(at::linalg_vector_norm(at::stack(at::_foreach_norm(all))));
-  const std::vector<Stretch> stretches = stretches_of(all);
-  std::vector<double> sums(stretches.size());
-  cpu::for_each_task(stretches.size(), [&](cpu::Index task) {
-    sums[task] = cpu::kernels()->sum_of_squares(stretches[task].of(all), stretches[task].count);
+  const std::vector<Chunk> chunks = chunks_of(all);
+  std::vector<double> sums(chunks.size());
+  cpu::for_each_task(chunks.size(), [&](cpu::Index task) {
+    sums[task] = cpu::kernels()->sum_of_squares(chunks[task].of(all), chunks[task].count);
   });
   return new at::Tensor(at::scalar_tensor(std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0)), at::kFloat));
 }

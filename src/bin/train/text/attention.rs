@@ -16,8 +16,8 @@ pub struct Attention<'a> {
 }
 
 impl Attention<'_> {
-    /// `projections` has a row for each token: queries, keys and values side by side. If only first
-    /// tokens ask, their queries are a matrix of their own in front. Returns the context: a row
+    /// `projections` has a row for each token: queries, keys and values side by side. If only the first
+    /// tokens have queries, those are a matrix of their own in front. Returns the context: a row
     /// for each query, with the heads side by side.
     pub fn attend(&self, projections: &[Tensor], dropout: &mut Dropout) -> Result<Tensor> {
         let rate = dropout.rate(self.dropout_rate);

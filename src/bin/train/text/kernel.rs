@@ -32,12 +32,12 @@ pub struct Choice {
 }
 
 /// Two tokens in the run's precision, on which a kernel is tried.
-struct Trial {
+struct Probe {
     rows: Tensor,
     dropout_rate: f64,
 }
 
-impl Trial {
+impl Probe {
     fn new(device: Device, training: &Training, config: &EncoderConfig) -> Self {
         let kind = match training.precision {
             Precision::Bf16 => Kind::BFloat16,
@@ -85,16 +85,16 @@ impl Choice {
         if device == Device::Cpu {
             return expected(Kernel::TextByText, "text_by_text", "the run is on a CPU");
         }
-        let trial = Trial::new(device, training, config);
+        let probe = Probe::new(device, training, config);
         let rectangle =
-            |reason: &str| expected(Kernel::Rectangle, trial.rectangle_kernel(), reason);
+            |reason: &str| expected(Kernel::Rectangle, probe.rectangle_kernel(), reason);
         if !training.precision.is_half() {
             return rectangle("FlashAttention needs bf16 or fp16");
         }
         if training.padding != Padding::None {
             return rectangle("FlashAttention needs `padding: none`");
         }
-        match trial.run_flash_attention() {
+        match probe.run_flash_attention() {
             Ok(()) => expected(Kernel::VariableLength, "flash", "packed texts in half precision"),
             Err(error) => {
                 let error = error.to_string();

@@ -72,7 +72,7 @@ impl LayerPass<'_> {
         let Self { config, layout, rows, .. } = self;
         let Layer { query, key, value, attention_output, expand, contract, .. } = layer;
         let others: [&[&Affine]; 3] = [&[attention_output], &[expand], &[contract]];
-        let (projecting, asking): (&[&[&Affine]], _) = match rows {
+        let (projecting, query_rows): (&[&[&Affine]], _) = match rows {
             Rows::AllTokens => (&[&[query, key, value]], hidden.shallow_clone()),
             Rows::FirstToken => {
                 (&[&[query], &[key, value]], hidden.index_select(0, &layout.first_rows))
@@ -83,7 +83,7 @@ impl LayerPass<'_> {
             stacks.split_last_chunk().expect("the three others come last");
 
         let projections =
-            projecting.iter().zip([&asking, hidden]).map(|(map, rows)| map.linear(rows));
+            projecting.iter().zip([&query_rows, hidden]).map(|(map, rows)| map.linear(rows));
         let attention = Attention {
             layout,
             heads: config.heads,
@@ -93,7 +93,7 @@ impl LayerPass<'_> {
         let context = attention.attend(&projections.collect::<Result<Vec<_>>>()?, self.dropout)?;
         let rate = if config.family == Family::DistilBert { 0.0 } else { config.dropout };
         let branch = attention_output.linear(&context)?;
-        let attended = self.add_and_normalise(branch, rate, &asking, &layer.attention_norm)?;
+        let attended = self.add_and_normalise(branch, rate, &query_rows, &layer.attention_norm)?;
         let branch = self.feed_forward(&attended, expand, contract)?;
         self.add_and_normalise(branch, config.dropout, &attended, &layer.output_norm)
     }

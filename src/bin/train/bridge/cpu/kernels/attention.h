@@ -13,7 +13,7 @@ float score_scale(const Head& head) { return 1 / __builtin_sqrtf(head.width); }
 
 // In place. The padding, from `tokens` to `size`, gets no weight.
 void softmax(float* scores, Index tokens, Index size, float scale) {
-  constexpr float kLowest = -__builtin_inff();
+  constexpr float kLowest = -__FLT_MAX__;
   Vector tops = all(kLowest), sums{};
   for_vectors(tokens, [&](Index at, Index count) INLINED { tops = larger(tops, first_lanes(load(scores + at, count), count, kLowest)); });
   const float top = fold(tops, larger);

@@ -32,6 +32,8 @@ inline void store(float* to, Vector values, Index count = kLanes) {
 
 inline Vector square_root(Vector values) { return _mm512_maskz_sqrt_ps(0xffff, values); }
 
+inline Integers nearest_integers(Vector values) { return Integers(_mm512_maskz_cvtps_epi32(0xffff, values)); }
+
 inline bool is_zero(Bits bits) { return _mm512_test_epi32_mask(__m512i(bits), __m512i(bits)) == 0; }
 
 // The first or the second halves of both vectors, with their lanes taking turns.
@@ -52,6 +54,8 @@ inline void store(float* to, Vector values, Index count = kLanes) {
 }
 
 inline Vector square_root(Vector values) { return _mm256_sqrt_ps(values); }
+
+inline Integers nearest_integers(Vector values) { return Integers(_mm256_cvtps_epi32(values)); }
 
 inline bool is_zero(Bits bits) { return _mm256_testz_si256(__m256i(bits), __m256i(bits)); }
 
@@ -124,15 +128,14 @@ inline INLINED void transpose(Vector (&rows)[kLanes]) {
 // e to the power of x <= 0, to about one unit in the last place. Below -60 it is zero, since
 // products of such numbers would be denormal, and those are a hundred times slower.
 inline Vector exponential(Vector x) {
-  // Adding this leaves the nearest whole number in a float's lowest bits.
-  constexpr float kRounder = 12582912.0f;
-  const Vector rounded = x * 1.44269504f + kRounder, power = rounded - kRounder;
+  const Integers exponent = nearest_integers(x * 1.44269504f);
+  const Vector power = __builtin_convertvector(exponent, Vector);
   // The natural logarithm of 2 is split in two, so that the first product is exact.
   const Vector rest = x - power * 0.693359375f + power * 2.12194440e-4f;
   Vector series = all(1.0f / 5040);
   constexpr float kTerms[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
   for (const float term : kTerms) series = series * rest + term;
-  return x < -60.0f ? Vector{} : series * Vector((Bits(rounded) + 127) << 23);
+  return x < -60.0f ? Vector{} : series * Vector((Bits(exponent) + 127) << 23);
 }
 
 }  // namespace
