@@ -3,14 +3,11 @@
 mod log;
 mod machines;
 
-use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::memory::assert_estimates_hold;
-use crate::support::{
-    Project, cells, column, number, repository, run_file, signal, tiny_grid, wait_until,
-    with_images,
-};
+use crate::ranks::resumed_and_unbroken;
+use crate::support::{Project, cells, column, number, repository, tiny_grid, with_images};
 use log::take_logs;
 
 /// A model without weights. `keys` are those of its `config.json`, from the value of `model_type` on.
@@ -146,15 +143,7 @@ fn sharded_gpus_that_get_a_signal_resume_and_end_like_unbroken_ones() {
     let parameters = "gpus: 2, zero_stage: 1, precision: fp16, epochs: 12, lr: 0.003, train_limit: 16, eval_limit: 8, batch_size: 1";
     let project =
         Project::new(&tiny_grid(parameters, "matrix: {workers: [1, 2]}\norder: grid")).with_cuda(2);
-    let first = project.run(&["--where", "workers == 2"], 0).remove(0);
-    project.vbsweep(&["generate", "grid.yaml"]).exits(0);
-    let mut job = project.start("bash", &["sweeps/s/submit.sh", "0"]);
-    wait_until(|| project.read(&run_file(&first, "attempt-1/log.txt")).contains("epoch 1:"));
-    signal(&job, Signal::SIGTERM);
-    job.wait().unwrap();
-    assert_eq!(column(&project.rows(), "status"), "interrupted done");
-    let rows = project.run(&[], 0);
-    assert!(project.read(&run_file(&first, "attempt-2/log.txt")).contains("resumed at step"));
+    let rows = resumed_and_unbroken(&project);
     let names = ["steps", "train_loss", "eval_loss", "skipped_steps", "attention_kernel"];
     assert_eq!(cells(&rows[0], &names), cells(&rows[1], &names));
     // The ranks must agree on an overflow that only one of them has in its pieces.

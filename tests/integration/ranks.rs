@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use crate::support::{
     Project, cells, column, number, run_file, signal, tiny_grid, wait_until, with_images,
@@ -35,6 +36,20 @@ fn ranks_accumulation_checkpointing_and_zero_give_one_loss() {
     assert!(number(&rows[1], "communication_s") > 0.0);
 }
 
+/// The rows of a grid of `workers: [1, 2]`, whose first run gets a signal and resumes.
+pub fn resumed_and_unbroken(project: &Project) -> Vec<Value> {
+    let first = project.run(&["--where", "workers == 2"], 0).remove(0);
+    project.vbsweep(&["generate", "grid.yaml"]).exits(0);
+    let mut job = project.start("bash", &["sweeps/s/submit.sh", "0"]);
+    wait_until(|| project.read(&run_file(&first, "attempt-1/log.txt")).contains("epoch 2:"));
+    signal(&job, Signal::SIGTERM);
+    job.wait().unwrap();
+    assert_eq!(column(&project.rows(), "status"), "interrupted done");
+    let rows = project.run(&[], 0);
+    assert!(project.read(&run_file(&first, "attempt-2/log.txt")).contains("resumed at step"));
+    rows
+}
+
 #[test]
 fn sharded_ranks_that_are_stopped_end_like_unbroken_ones() {
     let texts = tiny_grid(
@@ -46,15 +61,7 @@ fn sharded_ranks_that_are_stopped_end_like_unbroken_ones() {
         "matrix: {workers: [1, 2]}\norder: grid",
     );
     for project in [Project::new(&texts), images] {
-        let first = project.run(&["--where", "workers == 2"], 0).remove(0);
-        project.vbsweep(&["generate", "grid.yaml"]).exits(0);
-        let mut job = project.start("bash", &["sweeps/s/submit.sh", "0"]);
-        wait_until(|| project.read(&run_file(&first, "attempt-1/log.txt")).contains("epoch 2:"));
-        signal(&job, Signal::SIGTERM);
-        job.wait().unwrap();
-        assert_eq!(column(&project.rows(), "status"), "interrupted done");
-        let rows = project.run(&[], 0);
-        assert!(project.read(&run_file(&first, "attempt-2/log.txt")).contains("resumed at step"));
+        let rows = resumed_and_unbroken(&project);
         let names =
             ["steps", "samples", "train_loss", "eval_loss", "skipped_steps", "last_learning_rate"];
         assert_eq!(cells(&rows[0], &names), cells(&rows[1], &names));
@@ -130,7 +137,7 @@ fn the_profiler_counts_the_cpu_time_of_every_rank_on_its_node() {
     let project = Project::new(&tiny_grid("epochs: 25", "matrix: {ranks: [1, 3]}"));
     let rows = project.run(&["--set", "max_steps=400"], 0);
     let training_cpu_seconds = |row| {
-        let record: serde_json::Value =
+        let record: Value =
             serde_json::from_str(&project.read(&run_file(row, "record.json"))).unwrap();
         let phases =
             record["kept"][0]["nodes"][0]["measurement"]["phases"].as_array().unwrap().clone();
